@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
-from mnarimpute.errors import DataError, ScenarioError, require_count
-from mnarimpute.imputation.departures import Base, Departures, nest_count
-from mnarimpute.imputation.fitted import MOST_CELLS, MOST_IMPUTATIONS, Fit
+from mnarimpute.errors import DataError, ScenarioError
+from mnarimpute.imputation.departures import Base, Departures
+from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.imputation.progress import thread_count
 from mnarimpute.imputation.tails import thin_tails
@@ -61,7 +61,7 @@ def impute_parts(
 ) -> Imputations:
     """Each group draws under the weightings; shifts and scalings then act on the whole table."""
     blanks, threads = whole.blanks, thread_count(whole.threads)
-    require_count("m", m, 1, min(MOST_IMPUTATIONS, MOST_CELLS // (blanks.gaps.sum() + 1)))
+    whole.require_affordable(m)
     weightings = [
         (_with_plain_mask(s, blanks), _rows_touched(s, blanks))
         for s in scenarios
@@ -76,7 +76,7 @@ def impute_parts(
     for part in parts:
         own, fit = part.fit.blanks, part.fit
         chosen = [_for_group(s, part) for s, rows in weightings if rows[part.rows].any()]
-        base = fit._at_random(resolve_seed(stream(seed, f"group {part.label}")), m, "all")
+        base = fit.at_random(resolve_seed(stream(seed, f"group {part.label}")), m, "all")
         try:
             departures = Departures(chosen, fit.drawer, fit.ranked)
             drawn, touched = departures.apply(base._replace(settings=mechanism), threads)
@@ -87,9 +87,7 @@ def impute_parts(
         if chosen:
             for j in np.flatnonzero(own.gaps.any(axis=0)).tolist():
                 reached[part.cells_of(j, blanks)] = touched[_span(own, j)]
-            alone = Imputations(
-                own, fit.dtypes, None, chosen, seed, None, drawn, base.cells, touched
-            )
+            alone = fit.assembled(chosen, seed, drawn, base.cells, touched)
             notes += [naming(part.label, n) for n in (*departures.warnings(), *thin_tails(alone))]
     if notes[1:]:
         notes = [f"{notes[0]} The groups have {len(notes) - 1:,} more such warnings."]
@@ -97,19 +95,9 @@ def impute_parts(
     keys = stream(seed, "moves").integers(2**62, size=m).tolist()
     start = Base((seed, m, "all"), [whole.posterior.best] * m, keys, cells, np.zeros((m, 0)))
     cells, moved = Departures(moves, whole.drawer, whole.ranked).apply(start, threads)
-    return Imputations(
-        blanks=blanks,
-        dtypes=whole.dtypes,
-        design=whole.design,
-        scenarios=scenarios,
-        seed=seed,
-        nests=nest_count(scenarios, m),
-        cells=cells,
-        under_mar=under_mar,
-        reached=reached | moved,
-        warnings=notes,
-        container=whole.container,
-    )
+    result = whole.assembled(scenarios, seed, cells, under_mar, reached | moved)
+    result.warnings.extend(notes)
+    return result
 
 
 def _span(blanks: Blanks, j: int) -> slice:

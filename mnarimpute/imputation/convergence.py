@@ -3,16 +3,17 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.errors import require_count
+from mnarimpute.imputation.drawing import Nudges
 from mnarimpute.imputation.monitor import Measures, Monitor, Traces
 from mnarimpute.imputation.progress import Report, run_jobs
-from mnarimpute.mixture.chain import MOST_COMPONENTS, Chain
+from mnarimpute.mixture.chain import EXPLORING_SWEEPS, MOST_COMPONENTS, Chain
 from mnarimpute.mixture.draws import Mixture
 from mnarimpute.mixture.guard import Guard
 from mnarimpute.mixture.layout import arrange
@@ -26,8 +27,8 @@ WARMUP, FIRST_SWEEPS, DOUBLINGS = 150, 250, 4
 KEPT = 200  # draws, over all chains
 R_HAT, ESS = 1.05, 80  # the run goes on until every quantity is within these
 # Mixtures have many modes, and chains can differ for ever over a few odd rows. A difference of
-# under this many standard errors widens an interval by under 5%, and earns two doublings at most.
-IMPACT, MINOR_DOUBLINGS = 0.3, 2
+# under this many standard errors widens an interval by under 5%, and earns one doubling at most.
+IMPACT = 0.3
 # In sweeps times cells: past the first, a minor difference earns no doubling; past the second, no
 # run is doubled more than once.
 CHEAP, DEAR = 50_000_000, 200_000_000
@@ -62,6 +63,7 @@ class Posterior:
     traces: Traces
     impacts: dict[str, float]
     schedule: Schedule  # as it turned out
+    nudges: Nudges = field(default_factory=dict)
 
     @property
     def best(self) -> Mixture:
@@ -142,10 +144,14 @@ def sample(
             schedule=Schedule(max(c.truncation for c in chains), len(chains), warmup, sweeps),
         )
         work = sweeps * respondents.lower.size
-        fussy, spent = doubling < MINOR_DOUBLINGS and work < CHEAP, doubling and work > DEAR
+        fussy, spent = not doubling and work < CHEAP, doubling and work > DEAR
         if schedule.sweeps or spent or posterior.laggards(minor=fussy).empty:
             break
         warmup, sweeps = warmup + sweeps, 2 * sweeps
+        if not doubling:  # chains that disagree have each found only some of the structure
+            looking = partial(report, "Looking for more components", len(chains) * EXPLORING_SWEEPS)
+            run_jobs([chain.explore() for chain in chains], threads, looking)
+            warmup += EXPLORING_SWEEPS
     return posterior
 
 

@@ -3,7 +3,7 @@
 A valid candidate passes the tail guard and keeps the rules. The first one is the MAR draw.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -24,6 +24,10 @@ CELLS_AT_ONCE = 400_000
 # How many SDs a draw may lie from the identities, by the rounds gone without a valid candidate.
 STRETCH = np.array([3, 3, 3, 4, 4, 8, 30, np.inf, np.inf])
 NARROW_FROM = 5  # from then on its gaps are drawn within what the rules and a wider guard allow
+
+# For some responses, shape (2, edges): the edges of their atoms on the model's scale, and from how
+# many conditional SDs below each a draw is taken across it; from above, if that is negative.
+Nudges = Mapping[Hashable, Floats]
 
 
 class Draw(NamedTuple):
@@ -47,10 +51,10 @@ class Batch(NamedTuple):
 class Drawer:
     """Draws completed rows, as numbers in the user's units, for the incomplete rows of a table."""
 
-    def __init__(self, blanks: Blanks, guard: Guard) -> None:
+    def __init__(self, blanks: Blanks, guard: Guard, nudges: Nudges) -> None:
         self.blanks, self.matrix = blanks, Matrix(*blanks.for_imputing())
         self.incomplete = Incomplete.of(self.matrix)
-        self.guard, self.room = guard, guard.room(self.matrix)
+        self.guard, self.room, self.nudges = guard, guard.room(self.matrix), nudges
         self._order = np.argsort(self.incomplete.pattern, kind="stable")
 
     def in_order(self, chosen: Flags, most: int | None = None) -> Ints:
@@ -106,7 +110,7 @@ class Drawer:
                 excess = boost[drawn.component]
                 if len(own):
                     excess += np.einsum("isj,ij->is", drawn.responses, own)
-                yield Batch(rows, drawn, *self._complete(rows, draw.rounds[rows], drawn), excess)
+                yield Batch(rows, drawn, *self.complete(rows, draw.rounds[rows], drawn), excess)
 
     @cached_property
     def _narrowed(self) -> Incomplete:
@@ -114,19 +118,26 @@ class Drawer:
         free = self.blanks.free[:, : len(self.guard.lower)]
         return Incomplete.of(self.guard.confine(matrix, free))
 
-    def _complete(self, rows: Ints, rounds: np.ndarray, drawn: Candidates) -> tuple[Floats, Flags]:
+    def complete(self, rows: Ints, rounds: np.ndarray, drawn: Candidates) -> tuple[Floats, Flags]:
         """The candidates in the user's units, and which of them are valid."""
         count, flat = drawn.component.shape[1], drawn.component.size
+        guarded = (rounds < NARROW_FROM)[:, None] & self.blanks.free[rows, : len(self.guard.lower)]
+        responses = self._nudged(drawn, guarded)
+        responses, inside = self.guard.fold(responses, drawn.spread, self.room[rows], guarded)
         values, valid = self.blanks.complete(
             rows.repeat(count),
-            drawn.responses.reshape(flat, -1),
+            responses.reshape(flat, -1),
             drawn.spread.reshape(flat, -1),
             drawn.levels.reshape(flat, -1) - self.incomplete.level_edges[:-1],
             STRETCH[rounds].repeat(count),
         )
-        valid, guarded = valid.reshape(-1, count), rounds < NARROW_FROM
-        for j, (lower, upper) in enumerate(zip(self.guard.lower, self.guard.upper, strict=True)):
-            u, room = drawn.responses[:, :, j], self.room[rows, j, None]
-            outside = (u > upper + room) | (u < lower - room)
-            valid &= ~(outside & (guarded & self.blanks.free[rows, j])[:, None])
-        return values.reshape(len(rows), count, -1), valid
+        return values.reshape(len(rows), count, -1), valid.reshape(-1, count) & inside
+
+    def _nudged(self, drawn: Candidates, movable: Flags) -> Floats:
+        responses = drawn.responses.copy() if self.nudges else drawn.responses
+        for name, (edges, moves) in self.nudges.items():
+            j = self.blanks.schema.responses.index(name)
+            u, sd = responses[:, :, j], drawn.spread[:, :, j]
+            moved = u + np.interp(u, edges, moves) * sd * movable[:, j, None]
+            np.copyto(u, moved, where=edges.searchsorted(u) != edges.searchsorted(moved))
+        return responses

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mnarimpute.arrays import Flags, Floats
 from mnarimpute.errors import DataWarning, ScenarioWarning, require_choice, require_count
 from mnarimpute.imputation.convergence import Posterior
 from mnarimpute.imputation.departures import Base, Departures, nest_count
@@ -122,23 +123,12 @@ class Fit:
         if data is not None:
             return self._for_rows(data).impute(scenario, m=m, draws=draws, rng=rng)
         scenarios, seed = as_list(scenario), resolve_seed(rng)
-        require_count("m", m, 1, min(MOST_IMPUTATIONS, MOST_CELLS // (self.blanks.gaps.sum() + 1)))
+        self.require_affordable(m)
         require_choice("draws", draws, ["all", "best"])
         departures = Departures(scenarios, self.drawer, self.ranked)
-        base = self._at_random(seed, m, draws)
+        base = self.at_random(seed, m, draws)
         cells, reached = departures.apply(base, thread_count(self.threads))
-        result = Imputations(
-            blanks=self.blanks,
-            dtypes=self.dtypes,
-            design=self.design,
-            scenarios=scenarios,
-            seed=seed,
-            nests=nest_count(scenarios, m),
-            cells=cells,
-            under_mar=base.cells,
-            reached=reached,
-            container=self.container,
-        )
+        result = self.assembled(scenarios, seed, cells, base.cells, reached)
         if any(isinstance(scenario, Reweight | Tilt) for scenario in scenarios):
             result.warnings.extend([*departures.warnings(), *thin_tails(result)])
         for note in result.warnings:
@@ -176,10 +166,30 @@ class Fit:
 
     @cached_property
     def drawer(self) -> Drawer:
-        return Drawer(self.blanks, self.posterior.guard)
+        return Drawer(self.blanks, self.posterior.guard, self.posterior.nudges)
 
-    def _at_random(self, seed: int, m: int, draws: str) -> Base:
-        """The last base is remembered, since sensitivity analyses ask for one again and again."""
+    def require_affordable(self, m: int) -> None:
+        require_count("m", m, 1, min(MOST_IMPUTATIONS, MOST_CELLS // (self.blanks.gaps.sum() + 1)))
+
+    def assembled(
+        self, scenarios: list[Scenario], seed: int, cells: Floats, under_mar: Floats, reached: Flags
+    ) -> Imputations:
+        """The imputations that have the given cells, shape (m, gaps), in this table's gaps."""
+        return Imputations(
+            blanks=self.blanks,
+            dtypes=self.dtypes,
+            design=self.design,
+            scenarios=scenarios,
+            seed=seed,
+            nests=nest_count(scenarios, len(cells)),
+            cells=cells,
+            under_mar=under_mar,
+            reached=reached,
+            container=self.container,
+        )
+
+    def at_random(self, seed: int, m: int, draws: str) -> Base:
+        """The MAR draws. The last are remembered, since sensitivity analyses ask for them often."""
         if (base := self._base) and base.settings == (seed, m, draws):
             return base
         kept, rng = self.posterior.draws, stream(seed, "impute")

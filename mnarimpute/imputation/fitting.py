@@ -14,12 +14,13 @@ from mnarimpute.errors import (
     SettingError,
     require_columns,
 )
+from mnarimpute.imputation.calibration import calibrate
 from mnarimpute.imputation.convergence import Posterior, Schedule, sample
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.progress import progress_bar, thread_count
 from mnarimpute.inference import Design
 from mnarimpute.mixture.prior import Prior
-from mnarimpute.streams import Seed, resolve_seed
+from mnarimpute.streams import Seed, resolve_seed, stream
 from mnarimpute.table.blanks import Blanks
 from mnarimpute.table.column import Column
 from mnarimpute.table.containers import unwrap
@@ -105,6 +106,9 @@ def fit(
 
     with progress_bar(progress) as report:
         posterior = sample(blanks, prior, schedule, seed, workers, report)
+    if prior.h is None:  # the published forms are left as published
+        nudges = calibrate(blanks, posterior.draws, posterior.guard, stream(seed, "calibration"))
+        posterior = replace(posterior, nudges=nudges)
     if disagreement := _disagreement(posterior):
         notes.append(disagreement)
         warnings.warn(disagreement, ConvergenceWarning, stacklevel=2)
@@ -135,6 +139,7 @@ def refit(
     with progress_bar(False) as report:
         starts = first.posterior.draws
         posterior = sample(blanks, first.prior, schedule, seed, 1, report, starts)
+    posterior = replace(posterior, nudges=first.posterior.nudges)
     result = replace(first, data=data, schema=schema, posterior=posterior, seed=seed)
     result.blanks, result.threads = blanks, 1
     return result

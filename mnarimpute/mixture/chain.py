@@ -10,13 +10,16 @@ from mnarimpute.mixture.labels import update_labels
 from mnarimpute.mixture.layout import Layout
 from mnarimpute.mixture.matrix import Matrix
 from mnarimpute.mixture.prior import Constants
-from mnarimpute.mixture.state import blank_state, scatter_labels, with_components
+from mnarimpute.mixture.state import blank_state, scatter_labels, split_off, with_components
 from mnarimpute.mixture.sweep import run_sweeps
 
 FIRST_TRUNCATION = 16
 MOST_COMPONENTS = 200
 SPARE = 3  # the truncation binds when fewer components than this stand empty
 SETTLING_SWEEPS = 20
+EXPLORING_SWEEPS = 150
+SPLITS, SPLIT_SWEEPS, SPLIT_ROUNDS = 6, 5, 18  # new components, and sweeps, in each round
+SPLIT_ROWS, MOST_SPLIT = 15, 40  # rows in a new component; occupied ones at which splitting ends
 CELLS_PER_CALL = 200_000  # compiled code cannot be interrupted, so each call is kept short
 
 
@@ -66,9 +69,25 @@ class Chain:
             self.state.log_weights[:count] = start.log_weights
             update_labels(self.rng, self.layout, self.constants, self.state)
         yield from self.run(sweeps, 0)
-        if self.components is None:  # give back what the disorder of the start took
-            needed = max(int(self.state.labels.max()) + 1 + 2 * SPARE, FIRST_TRUNCATION)
-            self.state = with_components(self.state, min(needed, self.truncation))
+        self._tighten_truncation()
+
+    def explore(self) -> Iterator[int]:
+        """Offer the rows many small new components, of which sweeps keep those that fit.
+
+        A component drawn from the prior almost never lands on a tight group of rows, so a chain
+        finds few that it did not start with. This is warm-up: it does not keep the posterior.
+        """
+        for _ in range(SPLIT_ROUNDS):
+            occupied = int(np.count_nonzero(np.bincount(self.state.labels)))
+            count = min(SPLITS, max(MOST_SPLIT - occupied, 0))
+            if self.components is None:
+                self.state = with_components(self.state, max(occupied + count, self.truncation))
+            sizes = np.bincount(self.state.labels, minlength=self.truncation)
+            for empty in np.flatnonzero(sizes == 0)[:count].tolist():
+                split_off(self.rng, self.state, empty, SPLIT_ROWS)
+            yield from self._sweep(SPLIT_SWEEPS)
+        yield from self.run(EXPLORING_SWEEPS - SPLIT_ROUNDS * SPLIT_SWEEPS, 0)
+        self._tighten_truncation()
 
     def run(self, sweeps: int, keep: int) -> Iterator[int]:
         """Sweep on, and replace the kept draws with `keep` new ones at even steps.
@@ -88,6 +107,12 @@ class Chain:
             count = min(stride, sweeps - done)
             run_sweeps(self.rng, self.layout, self.constants, self.state, count)
             yield count
+
+    def _tighten_truncation(self) -> None:
+        """Give back what the disorder of a warm-up took."""
+        if self.components is None:
+            needed = max(int(self.state.labels.max()) + 1 + 2 * SPARE, FIRST_TRUNCATION)
+            self.state = with_components(self.state, min(needed, self.truncation))
 
     def _loosen_truncation(self) -> None:
         empty = self.truncation - np.count_nonzero(self.state.moments[:, 0, 0])

@@ -1,4 +1,4 @@
-"""Full conditionals of the components (μ_k, Σ_k) and of their prior (μ₀, h, Φ)."""
+"""Full conditionals of the components (μ_k, Σ_k)."""
 
 import math
 
@@ -7,7 +7,7 @@ import numpy as np
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.compiled import kernel
 from mnarimpute.mixture.prior import Constants
-from mnarimpute.mixture.triangular import add_precision, factorise, solve_transposed
+from mnarimpute.mixture.triangular import factorise, solve_transposed
 
 BATCH = 64
 
@@ -49,8 +49,7 @@ def update_moments(values: Floats, labels: Ints, moments: Floats) -> None:
 def draw_whitening(
     rng: np.random.Generator,
     root: Floats,
-    df: Floats,
-    count: float,
+    df: float,
     start: int,
     stop: int,
     whitening: Floats,
@@ -58,13 +57,13 @@ def draw_whitening(
     """Draw rows of W = A L⁻¹, where L L′ is the posterior moments and A is Bartlett's triangle.
 
     Together the rows are Σ ~ IW(f + n, Φ + S + hn/(h + n) (ȳ − μ₀)(ȳ − μ₀)′) and
-    μ | Σ ~ N((hμ₀ + nȳ)/(h + n), Σ/(h + n)).
+    μ | Σ ~ N((hμ₀ + nȳ)/(h + n), Σ/(h + n)), where `df` is f + n − p.
     """
     for j in range(start, stop):
         row = whitening[j]
         for i in range(j):
             row[i] = rng.standard_normal()
-        row[j] = math.sqrt(2.0 * rng.standard_gamma(0.5 * (df[j] + count)))
+        row[j] = math.sqrt(2.0 * rng.standard_gamma(0.5 * (df + 1 + j - start)))
         solve_transposed(root, row, j + 1)
 
 
@@ -72,13 +71,14 @@ def draw_whitening(
 def update_components(
     rng: np.random.Generator,
     constants: Constants,
+    extra_df: Floats,
     prior_root: Floats,
     moments: Floats,
     whitening: Floats,
     chosen: Flags,
 ) -> None:
     """Draw the chosen components, which are all occupied or all empty."""
-    df, floor, edges = constants.df, constants.floor, constants.edges
+    floor, edges = constants.floor, constants.edges
     prior, root = np.zeros(moments.shape[1:]), np.zeros(moments.shape[1:])
     for block in range(edges.size - 1):
         start, stop = edges[block], edges[block + 1]
@@ -98,7 +98,7 @@ def update_components(
                     if a >= start:
                         root[a, a] += count * floor[a]
                 factorise(root, stop)
-            draw_whitening(rng, root, df, count, start, stop, whitening[k])
+            draw_whitening(rng, root, extra_df[block] + count, start, stop, whitening[k])
 
 
 @kernel
@@ -112,57 +112,3 @@ def update_centres(
         for j in range(1, moments.shape[1]):
             centre = moments[k, j, 0] / weight + sd / math.sqrt(weight) * rng.standard_normal()
             whitening[k, j, 0], whitening[k, j, j] = -centre / sd, 1.0 / sd
-
-
-@kernel
-def draw_full_root(rng: np.random.Generator, shape: Floats, rate: Floats, root: Floats) -> None:
-    """Draw a Cholesky factor L with density ∝ Π L_jj^(2 shape_j − 1) exp(−tr L′ rate L).
-
-    That is Bartlett's decomposition again, with the coordinates taken last to first.
-    """
-    size = shape.size
-    flipped, column = np.empty((size, size)), np.empty(size)
-    for a in range(size):
-        for b in range(size):
-            flipped[a, b] = 2.0 * rate[size - 1 - a, size - 1 - b]
-    factorise(flipped, size)
-    for j in range(size):
-        below = size - 1 - j
-        for i in range(below):
-            column[i] = rng.standard_normal()
-        column[below] = math.sqrt(2.0 * rng.standard_gamma(shape[j]))
-        solve_transposed(flipped, column, below + 1)
-        for i in range(below + 1):
-            root[size - 1 - i, j] = column[i]
-
-
-@kernel
-def update_prior_root(
-    rng: np.random.Generator,
-    constants: Constants,
-    moments: Floats,
-    whitening: Floats,
-    prior_root: Floats,
-) -> None:
-    """Draw the prior moments. In the published form φ_j ~ Gamma(a + Kf/2, b + ½ Σ_k [Σ_k⁻¹]_jj).
-
-    Empty components are integrated out: as mere echoes of the prior they would hold it still.
-    """
-    edges, size = constants.edges, constants.df.size
-    for block in range(edges.size - 1):
-        start, stop = edges[block], edges[block + 1]
-        shape, rate, occupied = np.empty(stop), np.zeros((size, size)), 0
-        for k in range(len(moments)):
-            if moments[k, 0, 0] > 0:
-                add_precision(whitening[k], start, stop, rate)
-                occupied += 1
-        for j in range(stop):
-            df = stop - start if j < start else stop - 1 - j + constants.df[j]
-            shape[j] = constants.shape[block, j] + 0.5 * occupied * df
-            for i in range(stop):
-                rate[j, i] = constants.rate[block, j, i] + 0.5 * rate[j, i]
-        if constants.h == 0.0:
-            draw_full_root(rng, shape, rate, prior_root[block])
-        else:
-            for j in range(1, stop):
-                prior_root[block, j, j] = math.sqrt(rng.standard_gamma(shape[j]) / rate[j, j])

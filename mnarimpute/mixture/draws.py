@@ -53,8 +53,13 @@ def snapshot(constants: Constants, state: ChainState) -> Mixture:
 
 @kernel
 def log_density(constants: Constants, state: ChainState) -> float:
-    """The log density of the rows, their labels and the occupied components, up to a constant."""
-    total = 0.0
+    """The log density of the rows, their labels and the occupied components, up to a constant.
+
+    A learned prior has a density without bound, which would favour draws with many like
+    components. Each is then charged as in BIC, so that of two equal fits the plainer wins.
+    """
+    total, size = 0.0, state.values.shape[1]
+    charge = 0.25 * size * (size + 1) * math.log(state.labels.size)
     for k in range(len(state.moments)):
         moments, whitening = state.moments[k], state.whitening[k]
         if moments[0, 0] == 0:
@@ -67,29 +72,25 @@ def log_density(constants: Constants, state: ChainState) -> float:
             for a in range(j + 1):
                 for b in range(j + 1):
                     total -= 0.5 * whitening[j, a] * moments[max(a, b), min(a, b)] * whitening[j, b]
-        total += log_component_prior(constants, state.prior_root, whitening)
+        total += log_published_prior(constants, state, whitening) if constants.h else -charge
     return total
 
 
 @kernel
-def log_component_prior(constants: Constants, prior_root: Floats, whitening: Floats) -> float:
+def log_published_prior(constants: Constants, state: ChainState, whitening: Floats) -> float:
     """The Normal-inverse-Wishart log density of (μ, Σ), written in terms of W."""
-    columns, total = len(whitening) - 1, 0.0
-    for block in range(constants.edges.size - 1):
-        root = prior_root[block]
-        for j in range(constants.edges[block], constants.edges[block + 1]):
-            if constants.variance > 0:  # μ_j ~ N(0, variance/h) is all that is random
-                total += 0.5 * math.log(constants.h / (2 * math.pi * constants.variance))
-                total -= 0.5 * constants.h * whitening[j, 0] ** 2
-                continue
-            df = constants.df[j]
-            for b in range(j + 1):
-                entry = 0.0
-                for a in range(b, j + 1):
-                    entry += whitening[j, a] * root[a, b]
-                total += (df if b == j else 1.0) * math.log(root[b, b]) - 0.5 * entry**2
-            total += (df + 2 * columns + 2 - j) * math.log(whitening[j, j])
-            total -= 0.5 * (j * math.log(2 * math.pi) + df * math.log(2.0)) + math.lgamma(0.5 * df)
+    root, columns, total = state.prior_root[0], len(whitening) - 1, 0.0
+    for j in range(1, columns + 1):
+        if constants.variance > 0:  # μ_j ~ N(0, variance/h) is all that is random
+            total += 0.5 * math.log(constants.h / (2 * math.pi * constants.variance))
+            total -= 0.5 * constants.h * whitening[j, 0] ** 2
+            continue
+        df = state.extra_df[0] + j
+        for b in range(j + 1):
+            total += (df if b == j else 1.0) * math.log(root[b, b])
+            total -= 0.5 * (whitening[j, b] * root[b, b]) ** 2
+        total += (df + 2 * columns + 2 - j) * math.log(whitening[j, j])
+        total -= 0.5 * (j * math.log(2 * math.pi) + df * math.log(2.0)) + math.lgamma(0.5 * df)
     return total
 
 

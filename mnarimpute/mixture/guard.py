@@ -1,4 +1,4 @@
-"""The tail guard: the range outside which a draw is refused and drawn again.
+"""The tail guard: the range outside which a draw is reflected, or refused and drawn again.
 
 A sparse component can be very wide, and one draw from its tail, taken back to the user's units,
 would swamp a total.
@@ -12,6 +12,7 @@ from mnarimpute.arrays import Flags, Floats
 from mnarimpute.mixture.matrix import Matrix
 
 FOLLOW = 2.0  # SDs of extra room for each SD that a known cell lies outside the observed range
+FOLD = 1.5  # conditional SDs by which a draw may pass the guard and still be reflected
 SAMPLE = 5_000
 
 
@@ -69,6 +70,27 @@ class Guard(NamedTuple):
         outside = np.flatnonzero(excess.any(axis=1))
         room[outside] = FOLLOW * (excess[outside, :, None] * self.closeness).max(axis=1, initial=0)
         return room
+
+    def fold(
+        self, draws: Floats, spread: Floats, room: Floats, guarded: Flags
+    ) -> tuple[Floats, Flags]:
+        """Reflect the draws that just pass the guard, and say which candidates are then inside.
+
+        To refuse them all would take weight from the outermost component, and so from a total.
+        `draws` and `spread` have shape (rows, candidates, responses).
+        """
+        lower = np.where(guarded, self.lower - room, -np.inf)[:, None]
+        upper = np.where(guarded, self.upper + room, np.inf)[:, None]
+        outside, inside = (draws < lower) | (draws > upper), np.ones(draws.shape[:2], bool)
+        if not outside.any():
+            return draws, inside
+        rows, candidates, j = cells = np.nonzero(outside)
+        low, high, folded = lower[rows, 0, j], upper[rows, 0, j], draws.copy()
+        over = draws[cells] - np.clip(draws[cells], low, high)
+        folded[cells] -= 2 * over
+        far = np.abs(over) > np.minimum(FOLD * spread[cells], high - low)
+        inside[rows[far], candidates[far]] = False
+        return folded, inside
 
     def confine(self, rows: Matrix, free: Flags) -> Matrix:
         """Cut the `free` responses to twice the margin, for rows that keep falling outside.

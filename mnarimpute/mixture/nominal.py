@@ -81,14 +81,14 @@ def draw_effect_precision(
     With ψ_j ~ Gamma(½, rate_j) each SD is half-t (Huang & Wand 2013), so it can reach zero.
     """
     size = scales.size
-    root, whitening, df = np.zeros((size, size)), np.zeros((size, size)), np.empty(size)
+    root, whitening = np.zeros((size, size)), np.zeros((size, size))
     for a in range(size):
-        root[a, a], df[a] = scales[a], 2.0 + a
+        root[a, a] = scales[a]
         for b in range(a + 1):
             for level in range(len(effects)):
                 root[a, b] += effects[level, a] * effects[level, b]
     factorise(root, size)
-    draw_whitening(rng, root, df, float(len(effects)), 0, size, whitening)
+    draw_whitening(rng, root, 1.0 + len(effects), 0, size, whitening)
     precision = np.zeros((size, size))
     add_precision(whitening, 0, size, precision)
     for a in range(size):

@@ -12,26 +12,28 @@ from mnarimpute.mixture.matrix import Matrix
 
 # Variances that every row adds, so that ties and exact identities cannot collapse a component.
 FLOOR, COVARIATE_FLOOR = 3e-5, 3e-3
+EXTRA_DFS = np.geomspace(2, 100, 24)  # the values of a learned f − p, equally likely a priori
+H_RATE = 0.1  # of the hyperprior on a learned h
 SLOPE_ROWS = 30  # the shared slopes count in a component as about this many rows per covariate
 LEVEL_ROWS = 0.3  # prior rows a level, on average, in each component's shares
 EFFECT_RATE = 4.0  # level effects have an SD of the order of 1/(2√rate)
 # A follow-up exists to overrule the respondents, so its marker is hardly shrunk: a component of
 # follow-up rows alone keeps its weight, and their shift may be several SDs.
-FOLLOWUP_COUNTS, FOLLOWUP_RATE = (0.02, 0.5), 0.002
+FOLLOWUP_COUNTS, FOLLOWUP_RATE = (0.02, 0.1), 0.002
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prior:
     """μ_k | Σ_k ~ N(μ₀, Σ_k/h), Σ_k ~ IW(f, Φ) and v_k ~ Beta(1, α), on standardised data.
 
-    By default μ₀, h and the whole matrix Φ are learned, so that the components shrink toward
+    By default μ₀, h, f and the whole matrix Φ are learned, so that the components shrink toward
     one shared regression. Giving `h` selects the published form: μ₀ = 0 and a diagonal Φ.
     """
 
     h: float | None = None
-    extra_df: float = 5.0  # f − p
+    extra_df: float | None = None  # f − p
     phi_shape: float = 0.5
-    phi_rate: float = 0.1
+    phi_rate: float = 0.01
     alpha_shape: float = 2.0
     alpha_rate: float = 1.0
     variance: float | None = None  # fixes Σ_k = variance · I
@@ -39,7 +41,7 @@ class Prior:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if value is None and field.name in ("h", "variance"):
+            if value is None and field.name in ("h", "extra_df", "variance"):
                 continue
             if not (isinstance(value, int | float) and 0 < value < math.inf):
                 raise SettingError(f"The prior's {field.name} must be above 0; got {value!r}.")
@@ -66,7 +68,7 @@ class Constants(NamedTuple):
     """
 
     edges: Ints  # (blocks + 1,) where each block starts
-    df: Floats  # (coordinates,) of each coordinate's regression on the earlier ones
+    extra_dfs: Floats  # the values that each block's f − p may take
     floor: Floats  # (coordinates,) variance that every row adds, so that ties cannot collapse Σ_k
     shape: Floats  # (blocks, coordinates) of the hyperprior on the prior moments
     rate: Floats  # (blocks, coordinates, coordinates)
@@ -89,9 +91,9 @@ def lay_out(
     split = prior.h is None and 1 < first < size
     edges = np.array([1, first, size] if split else [1, size])
     blocks = len(edges) - 1
-    df = np.concatenate([[0], *(prior.extra_df + 1 + np.arange(n) for n in np.diff(edges))])
     shape = np.full((blocks, size), prior.phi_shape)
     rate = np.tile(prior.phi_rate * np.eye(size), (blocks, 1, 1))
+    rate[:, 0, 0] = H_RATE
     floor = np.full(size, FLOOR)
     floor[1:] += ties
     if prior.h is None:  # a covariate's floor only blurs which component a row is given
@@ -105,7 +107,7 @@ def lay_out(
         level_counts[-2:], effect_rate[-1] = FOLLOWUP_COUNTS, FOLLOWUP_RATE
     return Constants(
         edges=edges,
-        df=df.astype(float),
+        extra_dfs=EXTRA_DFS if prior.extra_df is None else np.array([float(prior.extra_df)]),
         floor=floor,
         shape=shape,
         rate=rate,

@@ -22,13 +22,14 @@ class ChainState(NamedTuple):
     log_shares: Floats  # (K, levels) of each level within a component
     concentration: Floats  # (1,) α
     prior_root: Floats  # (blocks, coordinates, coordinates) Cholesky factor of the prior moments
+    extra_df: Floats  # (blocks,) f − p
     effects: Floats  # (levels, responses) what a level adds to the responses
     effect_scales: Floats  # (nominal columns, responses)
 
 
 def blank_state(rng: np.random.Generator, matrix: Matrix, constants: Constants) -> ChainState:
     """A one-component state with noise in the gaps."""
-    rows, size = len(matrix.lower), len(constants.df)
+    rows, size = len(matrix.lower), len(constants.floor)
     responses, edges = size - 1 - matrix.covariates, matrix.level_edges
     values = np.ones((rows, size))
     values[:, 1:] = np.clip(rng.standard_normal((rows, size - 1)), matrix.lower, matrix.upper)
@@ -47,6 +48,7 @@ def blank_state(rng: np.random.Generator, matrix: Matrix, constants: Constants) 
         log_shares=np.zeros((1, edges[-1])),
         concentration=np.ones(1),
         prior_root=prior_root,
+        extra_df=np.full(len(prior_root), np.quantile(constants.extra_dfs, 0.25)),
         effects=np.zeros((edges[-1], responses)),
         effect_scales=np.full((len(matrix.sizes), responses), 0.1),
     )
@@ -84,3 +86,14 @@ def scatter_labels(rng: np.random.Generator, state: ChainState, clusters: int) -
         )
         state.labels[distances < nearest] = k
         nearest = np.minimum(nearest, distances)
+
+
+def split_off(rng: np.random.Generator, state: ChainState, empty: int, size: int) -> None:
+    """Give an empty component a random row and its nearest fellows, by their own component's Σ."""
+    seed = rng.integers(len(state.labels))
+    fellows = np.flatnonzero(state.labels == state.labels[seed])
+    steps = (state.values[fellows] - state.values[seed]) @ state.whitening[state.labels[seed]].T
+    distances = np.einsum("ij,ij->i", steps, steps)
+    distances += np.sum(state.levels[:, fellows] != state.levels[:, [seed]], axis=0)
+    size = min(size, len(fellows) // 2)
+    state.labels[fellows[np.argpartition(distances, size)[:size]]] = empty

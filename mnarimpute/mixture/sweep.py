@@ -4,12 +4,8 @@ import numpy as np
 
 from mnarimpute.compiled import kernel
 from mnarimpute.mixture.cells import precisions, update_censored, update_gaps
-from mnarimpute.mixture.components import (
-    update_centres,
-    update_components,
-    update_moments,
-    update_prior_root,
-)
+from mnarimpute.mixture.components import update_centres, update_components, update_moments
+from mnarimpute.mixture.hyperprior import update_prior
 from mnarimpute.mixture.labels import update_labels
 from mnarimpute.mixture.layout import Layout
 from mnarimpute.mixture.nominal import (
@@ -28,7 +24,7 @@ def run_sweeps(
     rng: np.random.Generator, layout: Layout, constants: Constants, state: ChainState, count: int
 ) -> None:
     """Advance a chain: the parameters given the rows, then the rows given the parameters."""
-    moments, whitening, prior_root = state.moments, state.whitening, state.prior_root
+    moments, whitening, df, root = state.moments, state.whitening, state.extra_df, state.prior_root
     for _ in range(count):
         update_moments(state.values, state.labels, moments)
         update_level_counts(state.levels, state.labels, state.level_counts)
@@ -45,9 +41,9 @@ def run_sweeps(
             update_centres(rng, constants.h, constants.variance, moments, whitening)
         else:
             counts = moments[:, 0, 0]
-            update_components(rng, constants, prior_root, moments, whitening, counts > 0)
-            update_prior_root(rng, constants, moments, whitening, prior_root)
-            update_components(rng, constants, prior_root, moments, whitening, counts == 0)
+            update_components(rng, constants, df, root, moments, whitening, counts > 0)
+            update_prior(rng, constants, moments, whitening, df, root)
+            update_components(rng, constants, df, root, moments, whitening, counts == 0)
         update_shares(
             rng, layout.level_edges, constants.level_counts, state.level_counts, state.log_shares
         )

@@ -7,6 +7,7 @@ from mnarimpute.table.edits import Edits, settle
 
 MOST_STEPS = 30
 NEAR = 0.2  # a move by this share of the parts counts as one SD
+HOLLOW = 5.0  # SDs, for a total drawn above zero with parts that are all zero
 STOP_SHORT = 0.8  # of the way to a bound, in one step
 
 
@@ -19,6 +20,7 @@ def reconcile(
     """
     absent = np.isnan(values)
     start = np.where(absent, 0.0, values)
+    hollow = _follow_zero_totals(edits, start, free, active)
     sd = np.where(start == 0, edits.is_total * 1e3 * sd.max(axis=1, keepdims=True), sd)
     sd *= free & ~absent
     values = balance(edits, start, sd, active)
@@ -28,7 +30,26 @@ def reconcile(
     values[absent] = np.nan
     settle(edits, values, free, active)
     share = _share_moved(edits, start, values, free)
-    return values, np.maximum(np.linalg.norm(moved, axis=1), share / NEAR)
+    return values, np.max([np.linalg.norm(moved, axis=1), share / NEAR, HOLLOW * hollow], axis=0)
+
+
+def _follow_zero_totals(edits: Edits, start: Floats, free: Flags, active: Flags) -> Flags:
+    """Let a drawn total of amounts say whether it is zero, as its parts seldom are all at once.
+
+    Its drawn parts are emptied in place. Returns the rows whose parts are empty against its say.
+    """
+    hollow = np.zeros(len(start), bool)
+    zeroable = np.array([support.lower == 0 and 0 in support.atoms for support in edits.supports])
+    for r in np.flatnonzero(edits.identity & (edits.totals >= 0) & (edits.constants == 0)):
+        total = edits.totals[r]
+        signs = edits.coefficients[r] * edits.coefficients[r, total]
+        parts = signs < 0
+        if np.sum(signs > 0) == 1 and zeroable[signs != 0].all():
+            drawn, filled = active[:, r] & free[:, total], start[:, parts] != 0
+            emptied = drawn & (start[:, total] == 0) & ~(filled & ~free[:, parts]).any(axis=1)
+            start[np.ix_(emptied, parts)] = 0.0
+            hollow |= drawn & (start[:, total] != 0) & ~filled.any(axis=1)
+    return hollow
 
 
 def _share_moved(edits: Edits, start: Floats, values: Floats, free: Flags) -> Floats:

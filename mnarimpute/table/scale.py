@@ -79,6 +79,12 @@ class Scale:
             return 1.5
         return 0.5 if self.transform.power else min(1.5, math.log(2.25) / self.spread)
 
+    def inner_edges(self) -> tuple[Floats, Floats]:
+        """Where u passes into or out of an atom, and the same places in the user's units."""
+        inner = (self.reach[0] < self.edges) & (self.edges < self.reach[1])
+        cuts, first = np.unique(self.cuts[inner], return_index=True)
+        return self.edges[inner][first], cuts
+
     def encode(self, values: Floats) -> tuple[Floats, Floats]:
         """The interval of u for each value: a point, an atom's interval, or all of it for NaN."""
         lower = self.transform.forward(values) / self.spread

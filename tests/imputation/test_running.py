@@ -12,7 +12,12 @@ from pandas.testing import assert_frame_equal
 import mnarimpute as mi
 from mnarimpute.imputation import convergence
 from mnarimpute.imputation.progress import run_jobs
-from mnarimpute.mixture.chain import FIRST_TRUNCATION, SPARE
+from mnarimpute.mixture.chain import EXPLORING_SWEEPS, FIRST_TRUNCATION, SPARE, Chain
+from mnarimpute.mixture.guard import Guard
+from mnarimpute.mixture.layout import arrange
+from mnarimpute.mixture.matrix import Matrix
+from mnarimpute.mixture.prior import lay_out
+from tests.studies import toy_clusters
 
 
 def amounts(rows=400, seed=0, noise=0.4):
@@ -47,7 +52,7 @@ def test_a_run_that_is_set_too_short_is_exact_and_warns():
     assert (fit.posterior.schedule.sweeps, fit.posterior.schedule.components) == (10, 7)
 
 
-@pytest.mark.parametrize(("gap", "doublings", "warns"), [(1.0, 4, True), (0.003, 2, False)])
+@pytest.mark.parametrize(("gap", "doublings", "warns"), [(1.0, 4, True), (0.003, 1, False)])
 def test_chains_that_differ_run_on_and_warn_if_it_matters(
     monkeypatch, recwarn, gap, doublings, warns
 ):
@@ -71,6 +76,38 @@ def test_the_truncation_grows_to_hold_many_clusters():
     fit = mi.fit(data, nonrespondents=100, prior=mi.Prior.fixed_covariance(0.02), rng=1)
     assert len(fit.components()) > FIRST_TRUNCATION
     assert fit.posterior.schedule.components >= len(fit.components()) + SPARE
+
+
+def test_exploring_finds_tight_groups_that_sweeps_do_not():
+    rng = np.random.default_rng(1)
+    centres = rng.normal(size=(25, 3))
+    values = np.vstack([rng.normal(centres.repeat(20, axis=0), 0.01), rng.normal(size=(500, 3))])
+    matrix, layout = arrange(Matrix.of(values))
+
+    def groups_found(explore):
+        chain = Chain(np.random.default_rng(2), matrix, layout, lay_out(mi.Prior(), matrix), None)
+        list(chain.warm_up(50))
+        list(chain.explore() if explore else chain.run(EXPLORING_SWEEPS, 0))
+        list(chain.run(1, 1))
+        distances = np.linalg.norm(chain.draws[0].centres()[:, None] - centres, axis=2)
+        return np.sum(distances.min(axis=0) < 0.02)
+
+    assert groups_found(explore=True) >= 15 > groups_found(explore=False)
+
+
+def test_the_reference_draw_of_three_clear_clusters_has_three_components():
+    surveys = (toy_clusters.survey(np.random.default_rng(seed), 1000)[1] for seed in range(5))
+    assert np.median([len(mi.fit(survey, rng=1).components()) for survey in surveys]) == 3
+
+
+def test_a_draw_just_past_the_guard_is_reflected_and_a_far_one_refused():
+    guard = Guard.of(Matrix.of(np.array([[-1.0], [1.0]])), margin=np.array([1.0]))
+    draws = np.tile([0.5, 2.2, -2.1, 3.0], (3, 1))[..., None]
+    room, guarded = np.array([[0.0], [2], [0]]), np.array([[True], [True], [False]])
+    folded, inside = guard.fold(draws, np.full(draws.shape, 0.3), room, guarded)
+    assert folded[0, :3, 0] == pytest.approx([0.5, 1.8, -1.9])
+    assert inside.tolist() == [[True, True, True, False], [True] * 4, [True] * 4]
+    assert np.array_equal(folded[1:], draws[1:])
 
 
 def test_components_are_ranked_from_the_chosen_origin():

@@ -20,10 +20,12 @@ from mnarimpute.mixture.state import blank_state, with_components
 K, ROWS, LEVELS = 4, 8, 3
 LIMIT = 4.0  # Monte Carlo standard errors
 GAMMAS = {"phi_shape": 3.0, "phi_rate": 1.0, "alpha_shape": 3.0, "alpha_rate": 2.0}
+EXTRA_DFS = np.array([3.0, 6.0, 15.0])
 PRIORS = {
     "published": Prior(h=1.0, extra_df=4.0, **GAMMAS),
-    "fixed": Prior(h=0.5, variance=0.7, **GAMMAS),
-    "learned": Prior(extra_df=5.0, **GAMMAS),
+    "fixed": Prior(h=0.5, extra_df=4.0, variance=0.7, **GAMMAS),
+    "learned": Prior(**GAMMAS),
+    "diagonal, f learned": Prior(h=1.0, **GAMMAS),
 }
 
 
@@ -44,6 +46,7 @@ class Problem:
         constants = lay_out(self.prior, self.matrix)
         blocks = len(constants.shape)
         self.constants = constants._replace(
+            extra_dfs=constants.extra_dfs if self.prior.extra_df else EXTRA_DFS,
             floor=np.zeros(4),
             shape=np.full((blocks, 4), GAMMAS["phi_shape"]),
             rate=np.tile(np.eye(4), (blocks, 1, 1)),
@@ -56,7 +59,7 @@ class Problem:
         own, y = whitening[labels[0]], np.tanh(rows[:, 1:] / 2)
         noise = np.einsum("ijk,ik->ij", whitening[labels], rows)[:, 1:]
         found = [alpha, weights[0], weights[labels].mean(), len(set(labels)), labels.mean()]
-        found += [*np.log(own.diagonal()[1:]), *np.tanh(own[3, :3]) ** 2, np.log(scale)]
+        found += [*np.log(own.diagonal()[1:]), *np.tanh(own[3, :3]) ** 2, *np.log(scale)]
         found += [*(y**2).mean(axis=0), *(y[:, 1] * y[:, 2])[[0, -1]] ** 2, y[0] @ y[1]]
         found += [*(noise**2).mean(axis=0), *(noise**2).sum(axis=1)[[0, -2, -1]]]
         if self.mixed:
@@ -82,8 +85,8 @@ class Problem:
     def _components(self, rng):
         """Each block is a conjugate regression on the coordinates before it."""
         prior, edges = self.prior, self.constants.edges
-        whitening = np.tile(np.eye(4), (K, 1, 1))
-        for start, stop in pairwise(edges):
+        whitening, extras = np.tile(np.eye(4), (K, 1, 1)), rng.choice(self.constants.extra_dfs, 2)
+        for (start, stop), extra in zip(pairwise(edges), extras, strict=False):
             root = np.diag(np.sqrt(rng.gamma(GAMMAS["phi_shape"], 1, stop)))
             if prior.h:
                 root[0, 0] = np.sqrt(prior.h)
@@ -92,13 +95,13 @@ class Problem:
             moments, size = root @ root.T, stop - start
             centre = np.linalg.solve(moments[:start, :start], moments[:start, start:])
             phi = moments[start:, start:] - moments[start:, :start] @ centre
-            sigma = stats.invwishart.rvs(prior.extra_df + size, phi, K, rng).reshape(K, size, size)
+            sigma = stats.invwishart.rvs(extra + size, phi, K, rng).reshape(K, size, size)
             factor = np.linalg.cholesky(prior.variance * np.eye(size) if prior.variance else sigma)
             spread = np.linalg.cholesky(np.linalg.inv(moments[:start, :start]))
             slopes = centre.T + factor @ rng.standard_normal((K, size, start)) @ spread.T
             whitening[:, start:stop, start:stop] = np.linalg.inv(factor)
             whitening[:, start:stop, :start] = -np.linalg.inv(factor) @ slopes
-        return whitening, 1.0 if prior.variance else root[-1, -1]
+        return whitening, [1.0 if prior.variance else root[-1, -1], extras[0], extra]
 
     def from_the_sampler(self, rng, run_sweeps, count):
         state = with_components(blank_state(rng, self.matrix, self.constants), K)
@@ -110,7 +113,7 @@ class Problem:
                 np.exp(state.log_weights),
                 state.labels,
                 state.whitening,
-                state.prior_root[-1, -1, -1],
+                [state.prior_root[-1, -1, -1], *state.extra_df[[0, -1]]],
                 state.values,
                 levels,
                 state.effects,
@@ -144,7 +147,7 @@ def model_features(*shape):
     return np.array([problem.from_the_model(rng) for _ in range(2500)])
 
 
-def largest_z(shape, run_sweeps=sweep.run_sweeps, sweeps=12_000):
+def largest_z(shape, run_sweeps=sweep.run_sweeps, sweeps=24_000):
     chain = Problem(*shape).from_the_sampler(np.random.default_rng(2), run_sweeps, sweeps + 200)
     batches = np.array(list(chain))[200:].reshape(30, sweeps // 30, -1).mean(axis=1)
     direct = model_features(*shape)
@@ -158,6 +161,7 @@ def largest_z(shape, run_sweeps=sweep.run_sweeps, sweeps=12_000):
         ("published", False, False),
         ("published", True, False),
         ("fixed", True, False),
+        ("diagonal, f learned", False, False),
         ("learned", False, False),
         ("learned", True, True),
     ],
@@ -168,7 +172,11 @@ def test_the_sampler_keeps_the_joint_distribution(shape):
 
 
 def too_many_df(kernel):
-    return lambda rng, constants, *rest: kernel(rng, constants._replace(df=constants.df + 1), *rest)
+    return lambda rng, constants, df, *rest: kernel(rng, constants, df + 1, *rest)
+
+
+def greater_shape(kernel):
+    return lambda rng, given, *rest: kernel(rng, given._replace(shape=given.shape + 2), *rest)
 
 
 def halved_rate(kernel):
@@ -190,7 +198,7 @@ def without_weights(kernel):
     ("name", "fault"),
     [
         ("update_components", too_many_df),
-        ("update_prior_root", too_many_df),
+        ("update_prior", greater_shape),
         ("update_weights", halved_rate),
         ("update_labels", without_weights),
         ("update_gaps", overconfident),

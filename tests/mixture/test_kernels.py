@@ -9,7 +9,16 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from mnarimpute.mixture import cells, components, labels, nominal, triangular, variates, weights
+from mnarimpute.mixture import (
+    cells,
+    components,
+    hyperprior,
+    labels,
+    nominal,
+    triangular,
+    variates,
+    weights,
+)
 from mnarimpute.mixture.draws import log_density, memberships, snapshot
 from mnarimpute.mixture.layout import arrange
 from mnarimpute.mixture.matrix import Matrix, distinct_rows
@@ -104,7 +113,10 @@ def test_components_have_their_normal_inverse_wishart_posterior():
     rows = np.column_stack([np.ones(7), y])
     moments, whitening = np.tile(rows.T @ rows, (20_000, 1, 1)), np.tile(np.eye(3), (20_000, 1, 1))
     root = np.diag(np.sqrt([h, *phi]))[None]
-    components.update_components(rng, constants, root, moments, whitening, np.ones(20_000, bool))
+    chosen = np.ones(20_000, bool)
+    components.update_components(
+        rng, constants, constants.extra_dfs, root, moments, whitening, chosen
+    )
 
     mean, covariance = mean_and_covariance(whitening)
     scatter = 6 * np.cov(y.T) + h * 7 / (h + 7) * np.outer(y.mean(axis=0), y.mean(axis=0))
@@ -129,19 +141,38 @@ def test_phi_has_its_gamma_posterior_given_the_occupied_components():
     state.moments[:2, 0, 0] = 1
     draws = []
     for _ in range(4000):
-        components.update_prior_root(
-            rng, constants, state.moments, state.whitening, state.prior_root
+        hyperprior.update_prior(
+            rng, constants, state.moments, state.whitening, state.extra_df, state.prior_root
         )
         draws.append(state.prior_root[0].diagonal()[1:] ** 2)
     precision = np.linalg.inv(mean_and_covariance(mixture.whitening[:2])[1]).sum(axis=0)
     assert_mean(draws, (0.25 + 2 * 3 / 2) / (0.25 + precision.diagonal() / 2))
 
 
+def test_f_has_the_posterior_that_integrating_phi_out_by_quadrature_gives():
+    rng, variances, choices = np.random.default_rng(3), [0.5, 0.8, 2.0], np.array([2.0, 5, 20])
+    constants = lay_out(Prior(h=1.0, phi_shape=2.0, phi_rate=0.5), Matrix.of(np.zeros((2, 1))))
+    constants, moments = constants._replace(extra_dfs=choices), np.ones((3, 2, 2))
+    whitening = np.array([np.diag([1, variance**-0.5]) for variance in variances])
+    drawn, root = np.zeros((4000, 1)), np.eye(2)[None].copy()
+    for extra in drawn:
+        hyperprior.update_prior(rng, constants, moments, whitening, extra, root)
+
+    phi = np.linspace(0.01, 80, 8000)[:, None, None]
+    likelihoods = (
+        stats.invgamma((choices[:, None] + 1) / 2, scale=phi / 2).pdf(variances).prod(axis=2)
+    )
+    posterior = stats.gamma(2, scale=2).pdf(phi.ravel()) @ likelihoods
+    assert_mean(drawn == choices, posterior / posterior.sum())
+
+
 def test_the_full_root_is_that_of_a_wishart():
     rng, rate = np.random.default_rng(4), np.array([[2, 0.5, -0.4], [0.5, 1, 0.2], [-0.4, 0.2, 3]])
     roots = np.zeros((6000, 3, 3))
     for root in roots:
-        components.draw_full_root(rng, (7 - np.arange(3)) / 2, rate, root)
+        hyperprior.draw_full_root(
+            rng, (7 - np.arange(3)) / 2, hyperprior.flipped_factor(rate, 3), root
+        )
     assert_mean(roots @ roots.transpose(0, 2, 1), stats.wishart(7, np.linalg.inv(2 * rate)).mean())
 
 

@@ -65,7 +65,7 @@ def mixed():
     )
     columns = {"percent": mi.Column(bounds=(0, 100)), "rating": mi.Column("ordinal")}
     columns["visits"] = mi.Column("count")
-    return quick_fit(data, nonrespondents=500, columns=columns, warmup=50, sweeps=50)
+    return quick_fit(data, nonrespondents=500, columns=columns, chains=2)
 
 
 @cache

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+import mnarimpute as mi
 from tests.studies import followup_designs as designs
 from tests.studies.harness import options, run, show
 
@@ -42,12 +43,14 @@ def one_repeat(rng):
     for scene, (survey, share) in SCENES.items():
         full, missing, truth = survey(rng)
         table = designs.follow_up(rng, full, missing, round(share * missing.sum()))
+        fit = designs.fitted(rng, table)
+        many = fit.impute(m=200, rng=0).pool(mi.Mean("y")).iloc[0]
         results = {
-            "follow-up": designs.pooled_mean(rng, table),
+            "follow-up": fit.impute(rng=rng).pool(mi.Mean("y")).iloc[0],
             "MAR": designs.pooled_mean(rng, table.drop(columns="late")),
             "two-phase": two_phase(table),
         }
-        record = {"scene": scene}
+        record = {"scene": scene, "m = 200 RMSE": (many["estimate"] - truth) ** 2}
         for method, row in results.items():
             record[f"{method} coverage"] = row["lower"] <= truth <= row["upper"]
             record[f"{method} RMSE"] = (row["estimate"] - truth) ** 2
@@ -60,6 +63,7 @@ def main():
     table[table.filter(like="RMSE").columns] **= 0.5
     table["ratio"] = table["follow-up RMSE"] / table["two-phase RMSE"]
     table["its MC error"] = scenes["excess"].sem() / (2 * table["two-phase RMSE"] ** 2)
+    table["ratio, m = 200"] = table.pop("m = 200 RMSE") / table["two-phase RMSE"]
     show("The mean of y, n = 1,000; the ratio is of the RMSE to the two-phase estimator's", table)
     judged = table.loc[[scene for scene, (_, share) in SCENES.items() if share == 0.2]]
     assert (judged["follow-up coverage"] >= 0.93).all()

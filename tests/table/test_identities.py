@@ -110,6 +110,21 @@ def test_a_wild_part_is_not_shrunk_to_fit_a_small_total(read, rng):
     assert distance[0] < 1 < 10 < distance[1]
 
 
+def test_a_drawn_total_says_whether_it_is_zero(read, rng):
+    parts = rng.lognormal(3, 1, (200, 2)).round(1) * (rng.random((200, 2)) < 0.5)
+    data = pd.DataFrame(parts, columns=["a", "b"]).assign(total=parts.sum(axis=1))
+    data.iloc[0] = np.nan
+    blanks = read(data).blanks
+    order = [blanks.names.index(name) for name in data]
+    drawn = np.empty((3, 3))
+    drawn[:, order] = [[4.0, 0, 0], [0, 0, 30], [4, 0, 5]]
+    everywhere, active = np.ones((3, 3), bool), np.ones((3, 1), bool)
+    values, distance = reconcile(blanks.edits, drawn, np.full((3, 3), 20.0), everywhere, active)
+    assert not values[0].any()
+    assert values[2, order[0]] == values[2, order[2]] > 0
+    assert (distance < 3).tolist() == [True, False, True]
+
+
 def test_a_leftover_is_rounding_only_if_the_part_is_never_that_small(read, rng):
     data = parts(rng, zeros=0.3).round()
     data["a"], data["b"] = data.a.where(data.a > 5, 0), rng.poisson(1, N).astype(float)
