@@ -19,7 +19,7 @@ plugins:
             show_source: false
             show_bases: false
             members_order: source
-            filters: ["!^_"]
+            filters: ["!^_", "!^(at_random|assembled|require_affordable)$"]
 nav:
   - index.md
   - tutorial.md

@@ -67,7 +67,7 @@ class Posterior:
 
     @property
     def best(self) -> Mixture:
-        """The draw of highest posterior density."""
+        """The draw of highest `log_density`."""
         return max(self.draws, key=lambda draw: draw.log_density)
 
     @cached_property

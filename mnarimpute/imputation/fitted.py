@@ -117,7 +117,7 @@ class Fit:
         """Fill the gaps `m` times under a scenario, or a list of them.
 
         Each imputation comes from another posterior draw; `draws="best"` takes them all from the
-        draw of highest density, as published. Calls with the same `rng` share their base draws.
+        best-fitting draw, as published. Calls with the same `rng` share their base draws.
         `data` gives new rows to fill instead, such as a late wave; the model is not refitted.
         """
         if data is not None:

@@ -14,7 +14,7 @@ from mnarimpute.errors import (
     SettingError,
     require_columns,
 )
-from mnarimpute.imputation.calibration import calibrate
+from mnarimpute.imputation.atoms import match_shares
 from mnarimpute.imputation.convergence import Posterior, Schedule, sample
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.progress import progress_bar, thread_count
@@ -107,7 +107,7 @@ def fit(
     with progress_bar(progress) as report:
         posterior = sample(blanks, prior, schedule, seed, workers, report)
     if prior.h is None:  # the published forms are left as published
-        nudges = calibrate(blanks, posterior.draws, posterior.guard, stream(seed, "calibration"))
+        nudges = match_shares(blanks, posterior.draws, posterior.guard, stream(seed, "calibration"))
         posterior = replace(posterior, nudges=nudges)
     if disagreement := _disagreement(posterior):
         notes.append(disagreement)

@@ -19,7 +19,7 @@ SPARE = 3  # the truncation binds when fewer components than this stand empty
 SETTLING_SWEEPS = 20
 EXPLORING_SWEEPS = 150
 SPLITS, SPLIT_SWEEPS, SPLIT_ROUNDS = 6, 5, 18  # new components, and sweeps, in each round
-SPLIT_ROWS, MOST_SPLIT = 15, 40  # rows in a new component; occupied ones at which splitting ends
+SPLIT_ROWS, MOST_SPLIT = 25, 40  # rows in a new component; occupied ones at which splitting ends
 CELLS_PER_CALL = 200_000  # compiled code cannot be interrupted, so each call is kept short
 
 

@@ -12,8 +12,10 @@ from mnarimpute.mixture.matrix import Matrix
 
 # Variances that every row adds, so that ties and exact identities cannot collapse a component.
 FLOOR, COVARIATE_FLOOR = 3e-5, 3e-3
-EXTRA_DFS = np.geomspace(2, 100, 24)  # the values of a learned f − p, equally likely a priori
-H_RATE = 0.1  # of the hyperprior on a learned h
+EXTRA_DFS = np.geomspace(3, 100, 24)  # the values of a learned f − p, equally likely a priori
+# Of the hyperprior on a learned h. Many like components would otherwise raise h, and a component of
+# a few far rows, such as giants or a new kind in a follow-up, would be pulled in toward μ₀.
+H_RATE = 30.0
 SLOPE_ROWS = 30  # the shared slopes count in a component as about this many rows per covariate
 LEVEL_ROWS = 0.3  # prior rows a level, on average, in each component's shares
 EFFECT_RATE = 4.0  # level effects have an SD of the order of 1/(2√rate)

@@ -44,7 +44,7 @@ def one_repeat(rng):
         full, missing, truth = survey(rng)
         table = designs.follow_up(rng, full, missing, round(share * missing.sum()))
         fit = designs.fitted(rng, table)
-        many = fit.impute(m=200, rng=0).pool(mi.Mean("y")).iloc[0]
+        many = fit.impute(m=200, rng=fit.seed).pool(mi.Mean("y")).iloc[0]
         results = {
             "follow-up": fit.impute(rng=rng).pool(mi.Mean("y")).iloc[0],
             "MAR": designs.pooled_mean(rng, table.drop(columns="late")),

@@ -3,7 +3,7 @@
 Nonrespondents come from the survey's true law, not from the model, and each follow-up gets a
 default fit. Plans are made for one survey in 20.
 
-Run: python -m tests.studies.followup_plan [--repeats 400] [--jobs 1]
+Run: python -m tests.studies.followup_plan [--repeats 600] [--jobs 1]
 """
 
 from argparse import Namespace
@@ -52,7 +52,7 @@ def predicted(rng):
 
 
 def main():
-    settings, cell = options(__doc__, 400), ["scene", "size"]
+    settings, cell = options(__doc__, 600), ["scene", "size"]
     fewer = Namespace(repeats=max(settings.repeats // SURVEYS_PER_PLAN, 1), jobs=settings.jobs)
     plans = run(predicted, fewer).set_index(cell)["square"]
     squares = run(seen, settings).groupby(cell, sort=False)["square"]

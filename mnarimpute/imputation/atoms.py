@@ -25,7 +25,7 @@ WINDOW, FARTHEST = 0.25, 0.5  # in conditional SDs: for the density at an edge, 
 NO_MEMBERSHIP = np.empty((0, 0))  # draws differ in their components, so theirs cannot be joined
 
 
-def calibrate(
+def match_shares(
     blanks: Blanks, draws: Sequence[Mixture], guard: Guard, rng: np.random.Generator
 ) -> Nudges:
     """The nudges of the columns whose imputed atoms clearly miss their shares."""

@@ -75,6 +75,6 @@ def test_gaps_that_depend_on_another_item_are_not_taken_for_a_misfit():
     assert abs(share_z(fit, truth)) < 3
 
 
-def test_the_published_prior_is_not_calibrated():
+def test_the_published_prior_is_left_as_published():
     data = blanked_and_fitted(spending)[1].data
     assert not mi.fit(data, prior=mi.Prior.published(), **RUN).posterior.nudges
