@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from mnarimpute.arrays import Floats
+from mnarimpute.arrays import Flags, Floats
 from mnarimpute.errors import DataError
 from mnarimpute.numeric import holds_numbers
 from mnarimpute.table.column import NUMERIC_KINDS
 from mnarimpute.table.conditions import applicable, read_conditions
 from mnarimpute.table.curves import Curve, find_curves
 from mnarimpute.table.identities import deduced, with_identities, with_slack
+from mnarimpute.table.intake import followed_up
 from mnarimpute.table.misreading import boundless
 from mnarimpute.table.roles import Request, Roles
 from mnarimpute.table.rules import Rule, read_rules
@@ -58,7 +59,9 @@ def infer_schema(data: pd.DataFrame, request: Request, roles: Roles) -> Schema:
     _require_few_levels(nominals)
     predictors = [name for name in modelled if name not in nominal + imputed]
     responses = [name for name in imputed if name not in nominal]
-    scales = _scales(predictors, responses, variables, numbers, request)
+    marks = [followed_up(data[n]) for n, part in request.design.items() if part == "follow-up"]
+    early = ~marks[0] if marks else np.ones(len(data), bool)
+    scales = _scales(predictors, responses, variables, numbers, early, request)
     curves = _curves(predictors, roles.items, scales, numbers, request)
     remarks = dict.fromkeys(curves, "also enters as its square") | remarks
     return Schema(
@@ -206,6 +209,7 @@ def _scales(
     responses: list[Hashable],
     variables: Variables,
     numbers: Numbers,
+    early: Flags,
     request: Request,
 ) -> dict[Hashable, Scale]:
     observed, atoms, options, exact = {}, {}, [], []
@@ -215,7 +219,7 @@ def _scales(
             values = np.where(values > 0, values, np.nan)
         observed[name] = values[~np.isnan(values)]
         atoms[name] = support.atoms if name in responses else np.empty(0)
-        options.append(_options(variables[name], observed[name], request))
+        options.append(_options(variables[name], observed[name], early[~np.isnan(values)], request))
         # No transform of the other values should have to explain zeros and top codes.
         ends = np.intersect1d(atoms[name], [0, support.lower, support.upper])
         exact.append(np.where(np.isin(values, ends), np.nan, values) if len(ends) else values)
@@ -242,10 +246,15 @@ def _curves(
     return find_curves(covariates, np.array([scales[n].middles(numbers[n]) for n in answers]))
 
 
-def _options(variable: Variable, observed: Floats, request: Request) -> list[Transform]:
+def _options(
+    variable: Variable, observed: Floats, early: Flags, request: Request
+) -> list[Transform]:
     declared = request.declared(variable.name).transform
     if request.design.get(variable.name) == "weights":
         return [named_transform("log", observed)]
     if declared or variable.kind not in NUMERIC_KINDS:
         return [named_transform(declared or "none", observed)]
-    return candidates(observed, variable.support.upper)
+    options = candidates(observed, variable.support.upper)
+    # A few far rows in a follow-up need a component of their own. A root would only blur them.
+    few_late = 0.5 < early.mean() < 1
+    return options[:1] if few_late and len(candidates(observed[early], np.inf)) == 1 else options
