@@ -14,12 +14,13 @@ from mnarimpute.arrays import Floats, Ints
 from mnarimpute.imputation.drawing import Drawer, Nudges
 from mnarimpute.mixture.draws import Mixture
 from mnarimpute.mixture.guard import Guard
-from mnarimpute.mixture.predictive import NO_SLOPES, Candidates, draw_candidates
+from mnarimpute.mixture.predictive import Candidates, draw_plainly
 from mnarimpute.table.blanks import Blanks
 
 FEWEST_RESPONDENTS = 500  # with fewer, chance hides any misfit
 TRIALS_PER_ROW, MOST_TRIALS = 6, 60_000  # hidden rows for each incomplete one, and in all
-DRAWS, CANDIDATES, STEPS = 20, 3, 4
+DRAWS = 20  # from fewer, their own noise would pass for misfit
+CANDIDATES, STEPS = 3, 4
 CLEAR = 2.0  # standard errors by which a share must miss before its column is moved
 WINDOW, FARTHEST = 0.25, 0.5  # in conditional SDs: for the density at an edge, and of a move
 NO_MEMBERSHIP = np.empty((0, 0))  # draws differ in their components, so theirs cannot be joined
@@ -35,7 +36,7 @@ def match_shares(
         for j, name in enumerate(schema.responses)
         if len(schema.scales[name].atoms) and blanks.free[:, j].any()
     }
-    if not lumpy or len(answered) < FEWEST_RESPONDENTS:
+    if not lumpy or len(answered) < FEWEST_RESPONDENTS or len(draws) < DRAWS:
         return {}
     count = min(TRIALS_PER_ROW * len(blanks.rows), MOST_TRIALS)
     sample = blanks.data.iloc[np.resize(rng.permutation(answered), count)]
@@ -87,8 +88,7 @@ class Trial:
         guard: Guard,
         rng: np.random.Generator,
     ) -> None:
-        self.blanks = Blanks(fitted.schema, table, fitted.data)
-        self.blanks.answered[:] = True  # or a row left with no answer would count as a follow-up
+        self.blanks = Blanks(fitted.schema, table, fitted.data, all_answered=True)
         self.drawer, self.numbers = Drawer(self.blanks, guard, {}), self.blanks.numbers()
         self.numbers[self.blanks.rows] = self.blanks.given
         parts = list(zip(*self._draw(draws, rng), strict=True))
@@ -102,17 +102,15 @@ class Trial:
         order = self.drawer.in_order(np.asarray(self.blanks.free.any(axis=1)))
         for t in range(DRAWS):
             mixture, rows = draws[t * len(draws) // DRAWS], order[t::DRAWS].copy()
-            key, flat = int(rng.integers(2**62)), np.zeros(len(mixture.log_weights))
-            drawn = draw_candidates(
-                key, mixture, self.drawer.incomplete, rows, np.arange(CANDIDATES), flat, NO_SLOPES
-            )
+            key = int(rng.integers(2**62))
+            drawn = draw_plainly(key, mixture, self.drawer.incomplete, rows, CANDIDATES)
             yield rows, *drawn[:-1]
 
     def completed(self, nudges: Nudges) -> Floats:
         """Every row of the table, with NaN in the gaps of those that had no valid candidate."""
-        numbers, self.drawer.nudges = self.numbers.copy(), nudges
+        numbers, rounds = self.numbers.copy(), np.zeros_like(self.rows)
         if len(self.rows):
-            values, valid = self.drawer.complete(self.rows, np.zeros_like(self.rows), self.drawn)
+            values, valid = self.drawer.complete(self.rows, rounds, self.drawn, nudges)
             found = np.flatnonzero(valid.any(axis=1))
             numbers[self.blanks.rows[self.rows[found]]] = values[found, valid[found].argmax(axis=1)]
         return numbers

@@ -15,7 +15,13 @@ from mnarimpute.errors import RuleError
 from mnarimpute.mixture.draws import Mixture
 from mnarimpute.mixture.guard import Guard
 from mnarimpute.mixture.matrix import Matrix
-from mnarimpute.mixture.predictive import NO_SLOPES, Candidates, Incomplete, draw_candidates
+from mnarimpute.mixture.predictive import (
+    NO_SLOPES,
+    Candidates,
+    Incomplete,
+    draw_candidates,
+    draw_plainly,
+)
 from mnarimpute.table.blanks import Blanks
 
 ROUNDS = [np.arange(*ends) for ends in pairwise([0, 1, 3, 8, 24, 64, 192, 768, 3072, 12288])]
@@ -86,9 +92,7 @@ class Drawer:
 
     def membership(self, mixture: Mixture, rows: Ints) -> Floats:
         """P(component | what is known of the row), shape (rows, K)."""
-        flat = np.zeros(len(mixture.log_weights))
-        drawn = draw_candidates(0, mixture, self.incomplete, rows, ROUNDS[0], flat, NO_SLOPES)
-        return drawn.membership
+        return draw_plainly(0, mixture, self.incomplete, rows).membership
 
     def batches(
         self,
@@ -110,7 +114,8 @@ class Drawer:
                 excess = boost[drawn.component]
                 if len(own):
                     excess += np.einsum("isj,ij->is", drawn.responses, own)
-                yield Batch(rows, drawn, *self.complete(rows, draw.rounds[rows], drawn), excess)
+                values, valid = self.complete(rows, draw.rounds[rows], drawn, self.nudges)
+                yield Batch(rows, drawn, values, valid, excess)
 
     @cached_property
     def _narrowed(self) -> Incomplete:
@@ -118,11 +123,13 @@ class Drawer:
         free = self.blanks.free[:, : len(self.guard.lower)]
         return Incomplete.of(self.guard.confine(matrix, free))
 
-    def complete(self, rows: Ints, rounds: np.ndarray, drawn: Candidates) -> tuple[Floats, Flags]:
+    def complete(
+        self, rows: Ints, rounds: np.ndarray, drawn: Candidates, nudges: Nudges
+    ) -> tuple[Floats, Flags]:
         """The candidates in the user's units, and which of them are valid."""
         count, flat = drawn.component.shape[1], drawn.component.size
         guarded = (rounds < NARROW_FROM)[:, None] & self.blanks.free[rows, : len(self.guard.lower)]
-        responses = self._nudged(drawn, guarded)
+        responses = self._nudged(drawn, guarded, nudges)
         responses, inside = self.guard.fold(responses, drawn.spread, self.room[rows], guarded)
         values, valid = self.blanks.complete(
             rows.repeat(count),
@@ -133,9 +140,9 @@ class Drawer:
         )
         return values.reshape(len(rows), count, -1), valid.reshape(-1, count) & inside
 
-    def _nudged(self, drawn: Candidates, movable: Flags) -> Floats:
-        responses = drawn.responses.copy() if self.nudges else drawn.responses
-        for name, (edges, moves) in self.nudges.items():
+    def _nudged(self, drawn: Candidates, movable: Flags, nudges: Nudges) -> Floats:
+        responses = drawn.responses.copy() if nudges else drawn.responses
+        for name, (edges, moves) in nudges.items():
             j = self.blanks.schema.responses.index(name)
             u, sd = responses[:, :, j], drawn.spread[:, :, j]
             moved = u + np.interp(u, edges, moves) * sd * movable[:, j, None]

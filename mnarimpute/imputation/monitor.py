@@ -12,7 +12,7 @@ from mnarimpute.arrays import Floats
 from mnarimpute.mixture.chain import Chain
 from mnarimpute.mixture.guard import Guard
 from mnarimpute.mixture.matrix import Matrix
-from mnarimpute.mixture.predictive import NO_SLOPES, Incomplete, draw_candidates
+from mnarimpute.mixture.predictive import Incomplete, draw_plainly
 from mnarimpute.table.blanks import Blanks
 from mnarimpute.table.schema import Schema
 
@@ -49,10 +49,9 @@ class Monitor:
 
     def measure(self, chain: Chain, into: Measures) -> Iterator[int]:
         """Write the quantities of a chain's draws `into` a dict, yielding so as to be stoppable."""
-        imputed, first = [], np.arange(1)
+        imputed = []
         for draw in chain.draws:
-            key, flat = int(chain.rng.integers(2**62)), np.zeros(len(draw.log_weights))
-            drawn = draw_candidates(key, draw, self.rows, self.order, first, flat, NO_SLOPES)
+            drawn = draw_plainly(int(chain.rng.integers(2**62)), draw, self.rows, self.order)
             imputed.append((drawn.responses[:, 0], drawn.levels[:, 0]))
             yield 0
         responses, levels = map(np.array, zip(*imputed, strict=True))

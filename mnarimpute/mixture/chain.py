@@ -78,12 +78,12 @@ class Chain:
         finds few that it did not start with. This is warm-up: it does not keep the posterior.
         """
         for _ in range(SPLIT_ROUNDS):
-            occupied = int(np.count_nonzero(np.bincount(self.state.labels)))
-            count = min(SPLITS, max(MOST_SPLIT - occupied, 0))
+            occupied = np.flatnonzero(np.bincount(self.state.labels))
+            count = min(SPLITS, max(MOST_SPLIT - len(occupied), 0))
             if self.components is None:
-                self.state = with_components(self.state, max(occupied + count, self.truncation))
-            sizes = np.bincount(self.state.labels, minlength=self.truncation)
-            for empty in np.flatnonzero(sizes == 0)[:count].tolist():
+                needed = max(len(occupied) + count, self.truncation)
+                self.state = with_components(self.state, needed)
+            for empty in np.setdiff1d(np.arange(self.truncation), occupied)[:count].tolist():
                 split_off(self.rng, self.state, empty, SPLIT_ROWS)
             yield from self._sweep(SPLIT_SWEEPS)
         yield from self.run(EXPLORING_SWEEPS - SPLIT_ROUNDS * SPLIT_SWEEPS, 0)

@@ -287,3 +287,11 @@ def draw_candidates(
                     out.spread[r, s, a] = 1 / ordered[k, j, j]
                 out.responses[r, s, a] = values[p, j] + terms.offsets[p, j]
     return out
+
+
+def draw_plainly(
+    key: int, mixture: Mixture, rows: Incomplete, subset: Ints, count: int = 1
+) -> Candidates:
+    """The first `count` candidates of each row, from f(y | row) itself."""
+    flat = np.zeros(len(mixture.log_weights))
+    return draw_candidates(key, mixture, rows, subset, np.arange(count), flat, NO_SLOPES)

@@ -32,8 +32,14 @@ class Blanks:
     """
 
     def __init__(
-        self, schema: Schema, data: pd.DataFrame, fitted: pd.DataFrame | None = None
+        self,
+        schema: Schema,
+        data: pd.DataFrame,
+        fitted: pd.DataFrame | None = None,
+        *,
+        all_answered: bool = False,
     ) -> None:
+        """With `all_answered`, rows with no answer are respondents whose answers were hidden."""
         self.schema, self.data, self.names = schema, data, schema.names
         self.fitted = data if fitted is None else fitted
         self.conditions = read_conditions(schema.applies, data)
@@ -41,7 +47,8 @@ class Blanks:
         self.edits = Edits.of(schema.rules, self.names, [v.support for v in self.variables])
         self._asked = applicable(data, self.conditions)
         self._undecided = [n for n, c in self.conditions.items() if not c.known(data).all()]
-        self.answered: Flags = np.any([self._asked[name].notna() for name in schema.items], axis=0)
+        answers = [self._asked[name].notna() for name in schema.items]
+        self.answered: Flags = np.any(answers, axis=0) | all_answered
         gaps = self._find_gaps()
         self.rows = np.flatnonzero(gaps.any(axis=0))
         self.gaps: Flags = np.ascontiguousarray(gaps[:, self.rows].T)

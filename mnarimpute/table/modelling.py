@@ -18,7 +18,7 @@ from mnarimpute.table.misreading import boundless
 from mnarimpute.table.roles import Request, Roles
 from mnarimpute.table.rules import Rule, read_rules
 from mnarimpute.table.scale import Scale
-from mnarimpute.table.schema import Schema
+from mnarimpute.table.schema import Schema, followup_marker
 from mnarimpute.table.signs import level_effects
 from mnarimpute.table.transforms import Transform, candidates, choose_transforms, named_transform
 from mnarimpute.table.variable import MOST_LEVELS, Variable
@@ -59,8 +59,8 @@ def infer_schema(data: pd.DataFrame, request: Request, roles: Roles) -> Schema:
     _require_few_levels(nominals)
     predictors = [name for name in modelled if name not in nominal + imputed]
     responses = [name for name in imputed if name not in nominal]
-    marks = [followed_up(data[n]) for n, part in request.design.items() if part == "follow-up"]
-    early = ~marks[0] if marks else np.ones(len(data), bool)
+    marker = followup_marker(request.design)
+    early = np.ones(len(data), bool) if marker is None else ~followed_up(data[marker])
     scales = _scales(predictors, responses, variables, numbers, early, request)
     curves = _curves(predictors, roles.items, scales, numbers, request)
     remarks = dict.fromkeys(curves, "also enters as its square") | remarks

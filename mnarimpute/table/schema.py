@@ -50,7 +50,7 @@ class Schema:
     @property
     def followup(self) -> Hashable | None:
         """The column that marks follow-up answers; the model takes it as a last nominal column."""
-        return next((name for name, part in self.design.items() if part == "follow-up"), None)
+        return followup_marker(self.design)
 
     def role(self, name: Hashable) -> str:
         if name in self.items:
@@ -58,3 +58,7 @@ class Schema:
         if name in self.design:
             return "design"
         return "covariate" if name in self.scales or name in self.nominals else "passed through"
+
+
+def followup_marker(design: Mapping[Hashable, str]) -> Hashable | None:
+    return next((name for name, part in design.items() if part == "follow-up"), None)
