@@ -12,7 +12,13 @@ from mnarimpute.followup.checks import amount
 from mnarimpute.followup.influence import influences
 from mnarimpute.followup.measures import Answers
 from mnarimpute.followup.plan import Plan
-from mnarimpute.followup.rehearsal import Outcome, Rehearsal, Repeat, estimates_of
+from mnarimpute.followup.rehearsal import (
+    Outcome,
+    Rehearsal,
+    Repeat,
+    estimates_of,
+    surplus_variance,
+)
 from mnarimpute.followup.waves import PerStratum, Strata, luck_edges, neyman_shares
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis
@@ -81,9 +87,9 @@ def plan_followup(
     mar, truths = trials.impute(MAR()), [trials.impute(each) for each in scenarios.values()]
     warn([f"{n}: {w}" for n, own in zip(scenarios, truths, strict=True) for w in own.warnings])
     pooled = mar.pool(estimand).dropna(subset="estimate")
-    now = pooled["estimate"].filter(pooled.index if term is None else [one_term(pooled, term)])
-    targets = [estimates_of(own, estimand).reindex(columns=now.index) for own in truths]
-    worst = ((now - pd.concat(targets)) ** 2).mean().idxmax()
+    now = estimates_of(mar, estimand)[pooled.index if term is None else [one_term(pooled, term)]]
+    targets = [estimates_of(own, estimand).reindex(columns=now.columns) for own in truths]
+    worst = ((now.mean() - pd.concat(targets)) ** 2).mean().idxmax()
     parts = influences([mar, *truths], estimand, worst, STEP)
     surprises = np.zeros((len(truths), repeats, len(frame.rows)))
     if parts is not None:
@@ -95,7 +101,7 @@ def plan_followup(
     contacted = np.array([frame.allocate(shares, size) for size in tried])
     answers, weights = Answers.of(fit), sample_of(mar).weights
     rehearsal = Rehearsal(
-        estimand, now.index, answers, weights, frame, contacted, rates, repeats, trials.seed
+        estimand, now.columns, answers, weights, frame, contacted, rates, repeats, trials.seed
     )
     tasks = (
         Repeat(r, own.table(STEP * r, fit.items), surprises[s, r])
@@ -148,20 +154,24 @@ def _shares(
 
 
 def _summary(
-    target: pd.DataFrame, outcomes: list[Outcome], stopped: pd.Series | None
+    target: pd.DataFrame, outcomes: list[Outcome], stopped: pd.DataFrame | None
 ) -> dict[str, object]:
-    """One row of the table. `stopped` is the estimate with no follow-up, for that row alone."""
+    """One row of the table. `stopped` has the estimates with no follow-up, for that row alone."""
     chances = np.diff(luck_edges(len(outcomes)))
     if stopped is None:
         errors = pd.DataFrame(np.array([o.estimates for o in outcomes]) - target.iloc[::STEP])
+        squares = errors**2 - np.array([o.surplus for o in outcomes])
     else:
-        errors, chances = stopped - target, np.ones(len(outcomes))
+        errors, chances = stopped.mean() - target, np.ones(len(outcomes))
+        squares = errors**2 - surplus_variance(stopped)
     weights = chances.repeat(len(errors) // len(chances))
-    term = (errors**2).mul(weights, axis=0).sum().idxmax()
-    square, square_mc = _average(errors[term].to_numpy() ** 2, weights)
-    row = {"term": term, "error": square**0.5, "error_mc": square_mc / (2 * square**0.5 or 1)}
+    term = squares.mul(weights, axis=0).sum().idxmax()
+    square, square_mc = _average(squares[term].to_numpy(), weights)
+    # Even a chain that stands still only doubles the square, so a larger surplus is chance.
+    error = max(square, _average(errors[term].to_numpy() ** 2, weights)[0] / 2) ** 0.5
+    row = {"term": term, "error": error, "error_mc": square_mc / (2 * error or 1)}
     row["bias"], row["bias_mc"] = _average(errors[term].to_numpy(), weights)
-    for name, values in pd.DataFrame(outcomes).drop(columns="estimates").items():
+    for name, values in pd.DataFrame(outcomes).drop(columns=["estimates", "surplus"]).items():
         row[str(name)], row[f"{name}_mc"] = _average(values.to_numpy(), chances)
     return row
 

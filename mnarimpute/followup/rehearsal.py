@@ -21,6 +21,7 @@ from mnarimpute.table.intake import filled, followed_up
 
 # A refit starts from a draw of the first fit, so one short chain is enough.
 SCHEDULE, IMPUTATIONS = Schedule(chains=1, warmup=20, sweeps=32), 16
+USUAL_M = 20  # errors are those of an analyst who pools this many imputations
 
 
 class Repeat(NamedTuple):
@@ -35,6 +36,7 @@ class Outcome(NamedTuple):
     """What the analyst would have after one follow-up."""
 
     estimates: Floats  # (terms,)
+    surplus: Floats  # (terms,) their `surplus_variance`
     standardised_difference: float
     propensity: float
 
@@ -86,7 +88,8 @@ class Rehearsal:
             estimates = estimates_of(imputations, self.estimand).reindex(columns=self.terms)
             pair = true, self.answers.read(imputations.table(0, first.items)), self.weights
             distances = standardised_difference(*pair), propensity_measure(*pair)
-            outcomes.append(Outcome(estimates.mean().to_numpy(), *distances))
+            surplus = surplus_variance(estimates).to_numpy()
+            outcomes.append(Outcome(estimates.mean().to_numpy(), surplus, *distances))
         return outcomes
 
     def _light(self, fit: Fit, number: int) -> Fit:
@@ -101,6 +104,16 @@ def estimates_of(imputations: Imputations, estimand: Analysis) -> pd.DataFrame:
     """A row for each completed table and a column for each term."""
     estimates = analyse(imputations, estimand, imputations.design)
     return pd.DataFrame(estimates.values, columns=estimates.index)
+
+
+def surplus_variance(estimates: pd.DataFrame) -> pd.Series:
+    """How much noisier their mean is than that of `USUAL_M` independent imputations.
+
+    Draws of a short chain are correlated, so its noise is taken from the means of its two halves.
+    """
+    half = len(estimates) // 2
+    own = (estimates.iloc[:half].mean() - estimates.iloc[half:].mean()) ** 2 / 4
+    return (own - estimates.var() / USUAL_M).fillna(0)
 
 
 def reveal(first: Fit, truth: pd.DataFrame, rows: Ints, seed: int) -> Fit:

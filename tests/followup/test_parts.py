@@ -11,7 +11,7 @@ from scipy import stats
 import mnarimpute as mi
 from mnarimpute.followup.influence import influences
 from mnarimpute.followup.measures import propensity_measure, standardised_difference
-from mnarimpute.followup.rehearsal import estimates_of
+from mnarimpute.followup.rehearsal import estimates_of, surplus_variance
 from mnarimpute.followup.waves import Strata, draw_answerers
 
 
@@ -88,3 +88,12 @@ def test_the_propensity_measure_bears_separation_and_blanks():
     # A quarter of the rows are surely imputed, and a third of the rest are.
     expected = 0.25 * 0.5**2 + 0.75 * (1 / 6) ** 2
     assert propensity_measure(truth, imputed, np.ones(8)) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(("m", "copies"), [(16, 1), (16, 4), (320, 1)])
+def test_surplus_variance_is_the_noise_beyond_that_of_20_imputations(m, copies):
+    # Each of m / copies independent values is repeated, as by a chain that stands still.
+    values = np.random.default_rng(m + copies).standard_normal((m // copies, 20_000))
+    surplus = surplus_variance(pd.DataFrame(values.repeat(copies, axis=0)))
+    expected = copies / m - (m - copies) / (m - 1) / 20
+    assert abs(surplus.mean() - expected) < 4 * surplus.sem()

@@ -35,6 +35,21 @@ def test_errors_match_two_phase_algebra(plan):
         assert abs(row["error"] - 0.4 * (1 / size - 1 / 160) ** 0.5) < 4 * row["error_mc"]
 
 
+def test_a_refit_that_mixes_slowly_does_not_add_to_the_error(fit, monkeypatch):
+    plain = small_plan(fit, [mi.MAR()], repeats=24).table.iloc[1]
+    estimates_of = rehearsal.estimates_of
+
+    def stuck(imputations, estimand):
+        """Each half of the chain is off by a draw of its own, as large as the true error."""
+        estimates = estimates_of(imputations, estimand)
+        drift = np.random.default_rng(imputations.seed).normal(0, 2**0.5 * plain["error"], 2)
+        return estimates + drift.repeat(8)[: len(estimates), None]
+
+    monkeypatch.setattr(rehearsal, "estimates_of", stuck)
+    slow = small_plan(fit, [mi.MAR()], repeats=200).table.iloc[1]
+    assert abs(slow["error"] - plain["error"]) < 3 * np.hypot(slow["error_mc"], plain["error_mc"])
+
+
 def test_answers_beyond_the_respondents_range_do_not_bias_the_plan(fit):
     row = small_plan(fit, [mi.Shift("y", 10)]).table.iloc[1]
     assert row["error"] < 3 * 0.4 * (1 / 40 - 1 / 160) ** 0.5

@@ -1,9 +1,9 @@
 """The error that a plan predicts, beside the error seen when the follow-up is carried out.
 
 Nonrespondents come from the survey's true law, not from the model, and each follow-up gets a
-default fit. Plans are made for one survey in 20.
+default fit. Plans are made for one survey in 5, since under a strong tilt they vary widely.
 
-Run: python -m tests.studies.followup_plan [--repeats 600] [--jobs 1]
+Run: python -m tests.studies.followup_plan [--repeats 1000] [--jobs 1]
 """
 
 from argparse import Namespace
@@ -16,7 +16,7 @@ import mnarimpute as mi
 from tests.studies import followup_designs as designs
 from tests.studies.harness import options, run, show
 
-SIZES, SURVEYS_PER_PLAN = [25, 100], 20
+SIZES, SURVEYS_PER_PLAN = [25, 100], 5
 
 
 def shifted(rng, delta, n=1000):
@@ -52,14 +52,15 @@ def predicted(rng):
 
 
 def main():
-    settings, cell = options(__doc__, 600), ["scene", "size"]
+    settings, cell = options(__doc__, 1000), ["scene", "size"]
     fewer = Namespace(repeats=max(settings.repeats // SURVEYS_PER_PLAN, 1), jobs=settings.jobs)
     plans = run(predicted, fewer).set_index(cell)["square"]
     squares = run(seen, settings).groupby(cell, sort=False)["square"]
-    table = pd.DataFrame({"seen": np.sqrt(squares.mean())})
-    table["its MC error"] = squares.sem() / (2 * table["seen"])
-    table["predicted"] = np.sqrt(plans.groupby(cell).mean())
+    sides = {"seen": squares, "predicted": plans.groupby(cell, sort=False)}
+    table = pd.DataFrame({name: np.sqrt(own.mean()) for name, own in sides.items()})
     table["ratio"] = table["predicted"] / table["seen"]
+    relative = np.hypot(*(own.sem() / (2 * own.mean()) for own in sides.values()))
+    table["its MC error"] = table["ratio"] * relative
     close = (np.sqrt(plans) / table["seen"].reindex(plans.index)).between(0.8, 1.2)
     table["plans within 20%"] = close.groupby(cell).mean()
     show("Root mean square error of the mean of y against the complete sample, n = 1,000", table)
