@@ -23,6 +23,8 @@ SCENES = {
     "normal, 3%": (designs.normal, 0.03),
     "covariates, 3%": (designs.covariates, 0.03),
     "unseen kind, 5%": (designs.unseen_kind, 0.05),
+    "lognormal": (designs.lognormal, 0.2),
+    "zeros": (designs.zeros, 0.2),
 }
 WITH_COVARIATES = ["covariates", "skewed, covariate", "wider, covariate"]
 

@@ -60,6 +60,17 @@ def yes_no(rng, n=1000):
     return pd.DataFrame({"x": x, "y": y}), refusals(rng, -1.2 + 1.5 * y), 0.5
 
 
+def lognormal(rng, n=1000):
+    z = rng.standard_normal(n)
+    return pd.DataFrame({"y": np.exp(z)}), refusals(rng, -0.5 + 0.7 * z), np.exp(0.5)
+
+
+def zeros(rng, n=1000):
+    """Three units in five have none, and the rest a skewed amount in tens."""
+    y = 10.0 * rng.geometric(1 / 16, n) * (rng.random(n) < 0.4)
+    return pd.DataFrame({"y": y}), refusals(rng, -0.8 + 0.15 * np.cbrt(y)), 64.0
+
+
 def observed(full, blank):
     """The table with the answers of the `blank` rows taken out."""
     return full.assign(**{name: full[name].mask(blank) for name in items(full)})
