@@ -13,7 +13,7 @@ from mnarimpute.errors import require_count
 from mnarimpute.imputation.drawing import Nudges
 from mnarimpute.imputation.monitor import Measures, Monitor, Traces
 from mnarimpute.imputation.progress import Report, run_jobs
-from mnarimpute.mixture.chain import EXPLORING_SWEEPS, MOST_COMPONENTS, Chain
+from mnarimpute.mixture.chain import EXPLORING_SWEEPS, FIRST_TRUNCATION, MOST_COMPONENTS, Chain
 from mnarimpute.mixture.draws import Mixture
 from mnarimpute.mixture.guard import Guard
 from mnarimpute.mixture.layout import arrange
@@ -30,7 +30,7 @@ R_HAT, ESS = 1.05, 80  # the run goes on until every quantity is within these
 # under this many standard errors widens an interval by under 5%, and earns one doubling at most.
 IMPACT = 0.3
 # In sweeps times cells: past the first, a minor difference earns no doubling; past the second, no
-# run is doubled more than once.
+# run is doubled more than once. That one allows for sweeps costing more as K grows.
 CHEAP, DEAR = 50_000_000, 200_000_000
 
 
@@ -136,15 +136,16 @@ def sample(
     for doubling in range(DOUBLINGS + 1):
         doing = "Sampling longer, until the chains agree" if doubling else "Sampling"
         measured = _keep_draws(chains, monitor, sweeps, threads, partial(report, doing))
+        truncation = max(chain.truncation for chain in chains)
         posterior = Posterior(
             draws=tuple(draw for chain in chains for draw in chain.draws),
             guard=guard,
             traces={name: own[..., 0] for name, own in measured.items()},
             impacts=monitor.impacts(measured),
-            schedule=Schedule(max(c.truncation for c in chains), len(chains), warmup, sweeps),
+            schedule=Schedule(truncation, len(chains), warmup, sweeps),
         )
-        work = sweeps * respondents.lower.size
-        fussy, spent = not doubling and work < CHEAP, doubling and work > DEAR
+        work, growth = sweeps * respondents.lower.size, max(truncation / FIRST_TRUNCATION, 1)
+        fussy, spent = not doubling and work < CHEAP, doubling and work * growth > DEAR
         if schedule.sweeps or spent or posterior.laggards(minor=fussy).empty:
             break
         warmup, sweeps = warmup + sweeps, 2 * sweeps

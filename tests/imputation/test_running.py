@@ -69,6 +69,17 @@ def test_chains_that_differ_run_on_and_warn_if_it_matters(
     assert any(w.category is mi.ConvergenceWarning for w in recwarn) == warns
 
 
+@pytest.mark.parametrize(("components", "sweeps"), [(8, 2000), (16, 2000), (64, 500)])
+def test_many_components_use_up_the_budget_for_doubling_sooner(monkeypatch, components, sweeps):
+    data = amounts(100)
+    monkeypatch.setattr(convergence, "DEAR", 1500 * data.dropna().size)
+    monkeypatch.setattr(convergence, "R_HAT", 0)
+    monkeypatch.setattr(convergence, "IMPACT", -1)
+    with pytest.warns(mi.ConvergenceWarning):
+        fit = mi.fit(data, components=components, rng=1)
+    assert fit.posterior.schedule.sweeps == sweeps
+
+
 def test_the_truncation_grows_to_hold_many_clusters():
     rng = np.random.default_rng(1)
     centres = 10 * np.array(list(np.ndindex(5, 5)))
