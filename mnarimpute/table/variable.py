@@ -88,8 +88,9 @@ def _ordered_labels(column: pd.Series) -> pd.Index:
 
 def _checked_numbers(column: pd.Series, kind: str, declared: Column) -> Floats:
     if not holds_numbers(column):
+        example = column.dropna().tolist()[0]
         raise DataError(
-            f"Column {column.name!r} holds {column.dropna().tolist()[0]!r}, which is not a number, so "
+            f"Column {column.name!r} holds {example!r}, which is not a number, so "
             f"it cannot be {kind}. Convert it to numbers, or declare it 'nominal' or 'ordinal'."
         )
     if fault := boundless(column):

@@ -163,7 +163,8 @@ def outcome(number):
             check_valid(data, fit, fit.impute(m=2, rng=1)[1])
             fit.summary(), fit.components()
         except mi.MnarImputeError as error:
-            assert not re.search(r"\bnp\.\w", str(error)), "a value is shown as NumPy's repr"
+            if re.search(r"\bnp\.\w", str(error)):
+                raise AssertionError("A value is shown as NumPy's repr.") from error
             return re.sub(r"'[^']*'|\[.*\]|\([^)]*\)|-?\d[\d.,e+-]*", "…", str(error))[:40]
     assert data.equals(untouched)
     return "imputed"
