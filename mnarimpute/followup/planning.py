@@ -21,7 +21,7 @@ from mnarimpute.followup.rehearsal import (
 )
 from mnarimpute.followup.waves import PerStratum, Strata, luck_edges, neyman_shares
 from mnarimpute.imputation.fitted import Fit
-from mnarimpute.inference import Analysis
+from mnarimpute.inference import Analysis, analyse, combine
 from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.baseline import sample_of
 from mnarimpute.sensitivity.comparing import named
@@ -86,8 +86,10 @@ def plan_followup(
 
     mar, truths = trials.impute(MAR()), [trials.impute(each) for each in scenarios.values()]
     warn([f"{n}: {w}" for n, own in zip(scenarios, truths, strict=True) for w in own.warnings])
-    pooled = mar.pool(estimand).dropna(subset="estimate")
-    now = estimates_of(mar, estimand)[pooled.index if term is None else [one_term(pooled, term)]]
+    analysed = analyse(mar, estimand, mar.design)
+    pooled = combine(analysed).dropna(subset="estimate")
+    terms = pooled.index if term is None else [one_term(pooled, term)]
+    now = pd.DataFrame(analysed.values, columns=analysed.index)[terms]
     targets = [estimates_of(own, estimand).reindex(columns=now.columns) for own in truths]
     worst = ((now.mean() - pd.concat(targets)) ** 2).mean().idxmax()
     parts = influences([mar, *truths], estimand, worst, STEP)
