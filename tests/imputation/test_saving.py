@@ -21,7 +21,7 @@ import mnarimpute as mi
 from mnarimpute.imputation.saving import FORMAT
 from mnarimpute.imputation.saving_values import Decoder, Encoder
 
-FIXTURE = Path(__file__).parents[1] / "reference" / "saved_fit.mnar"
+FIXTURE = Path(__file__).parents[1] / "reference" / "format1" / "small.mnar"
 DAYS = pd.date_range("2024-03-30", periods=3)
 ARRAYS = {
     "float32": np.array([0.1, np.nan, -np.inf], "float32"),
