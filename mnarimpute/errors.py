@@ -1,7 +1,11 @@
 """Everything the package raises or warns with, under one root each."""
 
-import difflib
+import math
+import numbers
 from collections.abc import Iterable
+from types import UnionType
+
+from mnarimpute.phrases import suggestion
 
 
 class MnarImputeError(Exception):
@@ -49,11 +53,7 @@ def require_columns(names: Iterable[object], available: Iterable[object], role: 
     known = list(available)
     for name in names:
         if name not in known:
-            spellings = {str(column).lower(): column for column in known}
-            near = difflib.get_close_matches(str(name).lower(), spellings, n=1)
-            listed = ", ".join(map(repr, known[:20])) + (", …" if len(known) > 20 else "")
-            hint = f"Did you mean {spellings[near[0]]!r}?" if near else f"Choose from {listed}."
-            raise DataError(f"There is no column {name!r} for {role}. {hint}")
+            raise DataError(f"There is no column {name!r} for {role}. {suggestion(name, known)}")
 
 
 def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
@@ -70,3 +70,16 @@ def require_count(name: str, value: object, least: int, most: int) -> None:
         raise SettingError(
             f"{name} must be a whole number from {least:,} to {most:,}; got {value!r}."
         )
+
+
+def require_finite(name: str, value: object) -> float:
+    """Return `value` as a float, or raise a `SettingError` if it is not a finite number."""
+    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise SettingError(f"{name} must be a finite number; got {value!r}.")
+    return float(value)
+
+
+def require_type(given: object, kind: type | UnionType, wanted: str) -> None:
+    """Raise a `SettingError` that says what is `wanted` unless `given` is of that kind."""
+    if not isinstance(given, kind):
+        raise SettingError(f"{wanted}; got a {type(given).__name__}.")

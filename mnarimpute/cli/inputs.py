@@ -12,8 +12,8 @@ from mnarimpute.cli.options import study_keys
 from mnarimpute.compiled import is_compiled
 from mnarimpute.errors import FileError, SettingError
 from mnarimpute.imputation.fitted import Fit
-from mnarimpute.imputation.progress import thread_count
 from mnarimpute.imputation.saving import is_saved_fit, load
+from mnarimpute.jobs import thread_count
 from mnarimpute.mixture.sweep import run_sweeps
 from mnarimpute.study import Study, read_study, study_of
 from mnarimpute.table.files import atomic_folder

@@ -11,9 +11,9 @@ import pandas as pd
 
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import ConvergenceWarning, SettingError, require_choice
-from mnarimpute.imputation.convergence import ESS, R_HAT, diagnose
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference.columns import require_few_terms
+from mnarimpute.mcmc import ESS, R_HAT, diagnose
 from mnarimpute.streams import Seed, resolve_seed, stream
 
 

@@ -21,12 +21,12 @@ from mnarimpute.errors import (
     ScenarioWarning,
     SettingError,
 )
-from mnarimpute.imputation.convergence import Schedule
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.fitting import Names, fit
 from mnarimpute.imputation.imputations import Imputations
-from mnarimpute.imputation.progress import progress_bar, thread_count
 from mnarimpute.inference import Design
+from mnarimpute.jobs import progress_bar, thread_count
+from mnarimpute.mcmc import Schedule
 from mnarimpute.scenarios.kinds import MAR, Scenario, as_list
 from mnarimpute.streams import Seed, resolve_seed, stream
 from mnarimpute.table.column import Column

@@ -11,8 +11,8 @@ from mnarimpute.errors import DataError, ScenarioError
 from mnarimpute.imputation.departures import Base, Departures
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
-from mnarimpute.imputation.progress import thread_count
 from mnarimpute.imputation.tails import thin_tails
+from mnarimpute.jobs import thread_count
 from mnarimpute.scenarios.kinds import MAR, Reweight, Scenario, Tilt
 from mnarimpute.scenarios.targets import Target, imputed_columns, position, require_reached
 from mnarimpute.streams import resolve_seed, stream

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats
+from mnarimpute.display import Shown
 from mnarimpute.errors import DataError, SettingError
 from mnarimpute.followup.checks import amount
 from mnarimpute.followup.measures import Answers, moments
-from mnarimpute.imputation.convergence import Schedule
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.fitting import refit
 from mnarimpute.inference import Design
 from mnarimpute.inference.variance import Sample, Scores
+from mnarimpute.mcmc import Schedule
 from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.comparing import named, stacked
-from mnarimpute.sensitivity.display import Shown
 from mnarimpute.sensitivity.trials import Scenarios, Trials
 from mnarimpute.streams import Seed
 from mnarimpute.table.intake import blankable, followed_up

@@ -10,7 +10,7 @@ import pandas as pd
 from mnarimpute.arrays import Floats
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference.glm import fit_glm
-from mnarimpute.table.variable import Variable
+from mnarimpute.table.codebook.variable import Variable
 
 MOST_LEVELS = 20  # of one item; rarer levels are not compared
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mnarimpute.sensitivity.display import Shown, number
+from mnarimpute.display import Shown
+from mnarimpute.phrases import four_digits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,11 +48,16 @@ class Plan(Shown):
     def reason(self) -> str:
         """The recommendation and its grounds, in words."""
         worst, size = self.worst, self.recommended
-        chosen, tolerance = worst.loc[size].to_dict(), f"the tolerance of {number(self.tolerance)}"
-        advice = f"Follow up {size:,} at a cost of {number(chosen['cost'])}" if size else "Stop"
-        error = f"{number(chosen['error'])} in {chosen['term']}, under {chosen['scenario']}"
+        chosen, tolerance = (
+            worst.loc[size].to_dict(),
+            f"the tolerance of {four_digits(self.tolerance)}",
+        )
+        advice = (
+            f"Follow up {size:,} at a cost of {four_digits(chosen['cost'])}" if size else "Stop"
+        )
+        error = f"{four_digits(chosen['error'])} in {chosen['term']}, under {chosen['scenario']}"
         if size:
-            error += f", down from {number(worst['error'].iloc[0])}"
+            error += f", down from {four_digits(worst['error'].iloc[0])}"
         if chosen["suffices"]:
             grounds = "it is the cheapest size that keeps" if size else "imputing now already keeps"
             grounds += f" the expected error within {tolerance} under every scenario"
@@ -65,7 +71,7 @@ class Plan(Shown):
         notes = ""
         enough = worst[worst["suffices"]]
         if len(enough) and size not in enough.index:
-            cost = number(enough["cost"].iloc[0])
+            cost = four_digits(enough["cost"].iloc[0])
             notes += f" A follow-up of {enough.index[0]:,} would meet it, at a cost of {cost}."
         relevant = worst["affordable"] & (worst.index <= min(enough.index, default=np.inf))
         close = (worst["error"] - self.tolerance).abs() < worst["error_mc"]

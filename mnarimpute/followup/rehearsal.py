@@ -10,12 +10,12 @@ import pandas as pd
 from mnarimpute.arrays import Floats, Ints
 from mnarimpute.followup.measures import Answers, propensity_measure, standardised_difference
 from mnarimpute.followup.waves import Strata, draw_answerers, luck_edges
-from mnarimpute.imputation.convergence import Schedule
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.fitting import refit
 from mnarimpute.imputation.imputations import Imputations
-from mnarimpute.imputation.progress import progress_bar, thread_count
 from mnarimpute.inference import Analysis, analyse
+from mnarimpute.jobs import progress_bar, thread_count
+from mnarimpute.mcmc import Schedule
 from mnarimpute.streams import resolve_seed, stream
 from mnarimpute.table.intake import filled, followed_up
 

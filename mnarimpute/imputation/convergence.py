@@ -9,11 +9,11 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from mnarimpute.errors import require_count
 from mnarimpute.imputation.drawing import Nudges
-from mnarimpute.imputation.monitor import Measures, Monitor, Traces
-from mnarimpute.imputation.progress import Report, run_jobs
-from mnarimpute.mixture.chain import EXPLORING_SWEEPS, FIRST_TRUNCATION, MOST_COMPONENTS, Chain
+from mnarimpute.imputation.monitor import Measures, Monitor
+from mnarimpute.jobs import Report, run_jobs
+from mnarimpute.mcmc import ESS, R_HAT, Schedule, Traces, diagnose
+from mnarimpute.mixture.chain import EXPLORING_SWEEPS, FIRST_TRUNCATION, Chain
 from mnarimpute.mixture.draws import Mixture
 from mnarimpute.mixture.guard import Guard
 from mnarimpute.mixture.layout import arrange
@@ -25,33 +25,12 @@ from mnarimpute.table.curves import NO_SAY, Curve
 
 WARMUP, FIRST_SWEEPS, DOUBLINGS = 150, 250, 4
 KEPT = 200  # draws, over all chains
-R_HAT, ESS = 1.05, 80  # the run goes on until every quantity is within these
 # Mixtures have many modes, and chains can differ for ever over a few odd rows. A difference of
 # under this many standard errors widens an interval by under 5%, and earns one doubling at most.
 IMPACT = 0.3
 # In sweeps times cells: past the first, a minor difference earns no doubling; past the second, no
 # run is doubled more than once. That one allows for sweeps costing more as K grows.
 CHEAP, DEAR = 50_000_000, 200_000_000
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """The length and size of a run. None leaves a number to the sampler."""
-
-    components: int | None = None
-    chains: int = 4
-    warmup: int | None = None
-    sweeps: int | None = None
-
-    def __post_init__(self) -> None:
-        require_count("chains", self.chains, 1, 64)
-        for name, least, most in [
-            ("components", 1, MOST_COMPONENTS),
-            ("warmup", 0, 10**8),
-            ("sweeps", 1, 10**8),
-        ]:
-            if getattr(self, name) is not None:
-                require_count(name, getattr(self, name), least, most)
 
 
 @dataclass(frozen=True)
@@ -81,23 +60,6 @@ class Posterior:
         if not minor and len(self.draws) >= ESS:
             lagging &= table["impact"] > IMPACT
         return table[lagging].sort_values("impact", ascending=False)
-
-
-def diagnose(traces: Traces) -> pd.DataFrame:
-    """ArviZ's rank-normalised split R-hat and bulk effective sample size of each quantity."""
-    from arviz_stats.base import array_stats
-
-    draws = np.array(list(traces.values()))
-    if draws.shape[1] == 1:  # R-hat needs two chains, so one chain stands as its two halves
-        draws = draws[:, 0, : draws.shape[2] // 2 * 2].reshape(len(draws), 2, -1)
-    table = pd.DataFrame(np.nan, pd.Index(traces, name="quantity"), ["r_hat", "ess"])
-    if draws.shape[2] >= 4:
-        moving = np.ptp(draws, axis=(1, 2)) > 0
-        table[:] = 1.0, draws[0].size
-        with np.errstate(all="ignore"):
-            for name, measure in (("r_hat", array_stats.rhat), ("ess", array_stats.ess)):
-                table.loc[moving, name] = measure(draws[moving]) if moving.any() else []
-    return table
 
 
 def sample(

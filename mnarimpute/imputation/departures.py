@@ -7,10 +7,10 @@ import numpy as np
 
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.imputation.drawing import Batch, Draw, Drawer
-from mnarimpute.imputation.progress import run_jobs
 from mnarimpute.imputation.racing import Race, Weighting, product
 from mnarimpute.imputation.reference import Ranked
 from mnarimpute.imputation.weighting import Reweighting, Tilting
+from mnarimpute.jobs import run_jobs
 from mnarimpute.mixture.draws import Mixture
 from mnarimpute.mixture.matrix import distinct_rows
 from mnarimpute.scenarios.kinds import Reweight, Scale, Scenario, Shift, Tilt, describe

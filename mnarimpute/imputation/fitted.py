@@ -17,10 +17,10 @@ from mnarimpute.imputation.convergence import Posterior
 from mnarimpute.imputation.departures import Base, Departures, nest_count
 from mnarimpute.imputation.drawing import Drawer
 from mnarimpute.imputation.imputations import Imputations
-from mnarimpute.imputation.progress import run_jobs, thread_count
 from mnarimpute.imputation.reference import Ranked, component_table, rank
 from mnarimpute.imputation.tails import thin_tails
 from mnarimpute.inference import Design
+from mnarimpute.jobs import run_jobs, thread_count
 from mnarimpute.mixture.prior import Prior
 from mnarimpute.scenarios.kinds import MAR, Reweight, Scenario, Tilt, as_list
 from mnarimpute.streams import Seed, resolve_seed, stream
@@ -151,7 +151,9 @@ class Fit:
             "components": [len(draw.log_weights) for draw in draws],
             "log_density": [draw.log_density for draw in draws],
         }
-        traces = self.posterior.traces | {k: np.reshape(v, (chains, -1)) for k, v in extra.items()}
+        traces = {**self.posterior.traces} | {
+            k: np.reshape(v, (chains, -1)) for k, v in extra.items()
+        }
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(posterior=traces)
         return arviz.from_dict({"posterior": traces})

@@ -15,19 +15,20 @@ from mnarimpute.errors import (
     require_columns,
 )
 from mnarimpute.imputation.atoms import match_shares
-from mnarimpute.imputation.convergence import Posterior, Schedule, sample
+from mnarimpute.imputation.convergence import Posterior, sample
 from mnarimpute.imputation.fitted import Fit
-from mnarimpute.imputation.progress import progress_bar, thread_count
 from mnarimpute.inference import Design
+from mnarimpute.jobs import progress_bar, thread_count
+from mnarimpute.mcmc import Schedule
 from mnarimpute.mixture.prior import Prior
 from mnarimpute.streams import Seed, resolve_seed, stream
 from mnarimpute.table.blanks import Blanks
+from mnarimpute.table.codebook.roles import Request, assign_roles
 from mnarimpute.table.column import Column
 from mnarimpute.table.containers import unwrap
 from mnarimpute.table.findings import doubts
 from mnarimpute.table.intake import followed_up, listed, take_in
 from mnarimpute.table.modelling import infer_schema
-from mnarimpute.table.roles import Request, assign_roles
 
 Names = Hashable | Iterable[Hashable] | None
 

@@ -18,8 +18,7 @@ from mnarimpute.table.schema import Schema
 
 PROBES = 300  # rows imputed from each kept draw, or a twentieth of the respondents if that is more
 
-Traces = dict[str, Floats]  # (chains, draws) of each quantity
-Measures = dict[str, Floats]  # the same with a last axis: all the probes, and each half of them
+Measures = dict[str, Floats]  # (chains, draws, 3): over all the probes, and each half of them
 
 
 class Monitor:

@@ -5,24 +5,25 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+from mnarimpute.constraints.rules import Rule
 from mnarimpute.errors import FileError
-from mnarimpute.imputation.convergence import Posterior, Schedule
+from mnarimpute.imputation.convergence import Posterior
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.saving_values import Decoder, Encoder
 from mnarimpute.inference import Design
+from mnarimpute.mcmc import Schedule
 from mnarimpute.mixture.draws import Mixture
 from mnarimpute.mixture.guard import Guard
 from mnarimpute.mixture.prior import Prior
+from mnarimpute.table.codebook.support import Support
+from mnarimpute.table.codebook.variable import Variable
 from mnarimpute.table.column import Column
 from mnarimpute.table.containers import Container
 from mnarimpute.table.curves import Curve
 from mnarimpute.table.files import atomic_file
-from mnarimpute.table.rules import Rule
 from mnarimpute.table.scale import Scale
 from mnarimpute.table.schema import Schema
-from mnarimpute.table.support import Support
 from mnarimpute.table.transforms import Transform
-from mnarimpute.table.variable import Variable
 
 FORMAT = 1  # raise it whenever a field of these classes changes its name or meaning
 CLASSES = (

@@ -25,11 +25,6 @@ def require_few_terms(count: int, what: str) -> None:
         )
 
 
-def level_label(level: object) -> str:
-    """A level as it appears in a term: a code reads the same stored as 2 or as 2.0."""
-    return str(int(level)) if isinstance(level, float) and level.is_integer() else str(level)
-
-
 class Columns:
     """Reads numbers and category codes, with the same levels in every imputation."""
 

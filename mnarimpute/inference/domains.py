@@ -10,8 +10,9 @@ import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import DataError
-from mnarimpute.inference.columns import Columns, level_label, require_few_terms
+from mnarimpute.inference.columns import Columns, require_few_terms
 from mnarimpute.inference.variance import Sample, Scores
+from mnarimpute.phrases import level_label
 
 
 @dataclass(frozen=True)

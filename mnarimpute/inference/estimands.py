@@ -10,10 +10,11 @@ import numpy as np
 
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError, require_columns
-from mnarimpute.inference.columns import Columns, level_label
+from mnarimpute.inference.columns import Columns
 from mnarimpute.inference.design import Names, as_names, require_name
 from mnarimpute.inference.domains import Domains, Split
 from mnarimpute.inference.variance import Scores
+from mnarimpute.phrases import level_label
 
 
 class Linearised(NamedTuple):

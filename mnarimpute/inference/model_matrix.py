@@ -10,9 +10,10 @@ import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import DataError, MnarImputeError, require_choice
-from mnarimpute.inference.columns import Columns, level_label, require_few_terms
+from mnarimpute.inference.columns import Columns, require_few_terms
 from mnarimpute.inference.domains import Domains, Split
 from mnarimpute.inference.formula import Factor, Formula, choose_coding
+from mnarimpute.phrases import level_label
 
 
 class ModelData(NamedTuple):

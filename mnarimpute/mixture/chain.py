@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mnarimpute.compiled import is_compiled
+from mnarimpute.mcmc import MOST_COMPONENTS
 from mnarimpute.mixture.draws import Mixture, snapshot
 from mnarimpute.mixture.labels import update_labels
 from mnarimpute.mixture.layout import Layout
@@ -14,7 +15,6 @@ from mnarimpute.mixture.state import blank_state, scatter_labels, split_off, wit
 from mnarimpute.mixture.sweep import run_sweeps
 
 FIRST_TRUNCATION = 16
-MOST_COMPONENTS = 200
 SPARE = 3  # the truncation binds when fewer components than this stand empty
 SETTLING_SWEEPS = 20
 EXPLORING_SWEEPS = 150

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats, Ints
-from mnarimpute.table.edits import Edits
+from mnarimpute.constraints.edits import Edits
 
 
 def depths(edits: Edits) -> Ints:

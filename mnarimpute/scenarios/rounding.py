@@ -3,8 +3,8 @@
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
+from mnarimpute.constraints.edits import settle
 from mnarimpute.table.blanks import Blanks
-from mnarimpute.table.edits import settle
 
 
 class Rounding:

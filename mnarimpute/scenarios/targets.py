@@ -7,9 +7,9 @@ import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import ScenarioError, require_columns
+from mnarimpute.expressions import Condition
 from mnarimpute.scenarios.kinds import OnItems, Scenario
 from mnarimpute.table.blanks import Blanks
-from mnarimpute.table.expressions import Condition
 
 
 class Target:

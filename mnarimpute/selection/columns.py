@@ -8,8 +8,9 @@ import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.errors import DataError, SettingError, require_columns
+from mnarimpute.numeric import as_numbers, holds_numbers
+from mnarimpute.table.codebook.kinds import infer_kind
 from mnarimpute.table.column import UNUSABLE_KINDS
-from mnarimpute.table.kinds import as_numbers, holds_numbers, infer_kind
 
 Names = Hashable | Iterable[Hashable]
 

@@ -17,7 +17,7 @@ from mnarimpute.errors import DataError, DataWarning, SettingError, require_choi
 from mnarimpute.selection import rules
 from mnarimpute.selection.columns import Matrix, Names, read_matrix, read_names, read_variable
 from mnarimpute.selection.distance import Association, Response, associate
-from mnarimpute.table.signs import gives_response_away
+from mnarimpute.table.codebook.signs import gives_response_away
 
 _BLOCK_CELLS = 2**16  # a block of columns and their sort orders stay in the cache
 _SUSPECT = 6.0  # a response flag's statistic is well above this; 1% of chance ones are

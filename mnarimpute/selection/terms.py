@@ -8,11 +8,11 @@ import pandas as pd
 
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError
+from mnarimpute.numeric import holds_numbers
 from mnarimpute.selection.columns import read_variable
 from mnarimpute.selection.instruments import Covariate
 from mnarimpute.selection.moments import Sample, Solution
-from mnarimpute.table.kinds import holds_numbers
-from mnarimpute.table.signs import gives_response_away
+from mnarimpute.table.codebook.signs import gives_response_away
 
 _MOST_TERMS = 300
 _ROWS_PER_TERM = 5

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats
+from mnarimpute.display import Shown
 from mnarimpute.errors import DataError, SettingError
-from mnarimpute.imputation.convergence import FIRST_SWEEPS, Schedule
+from mnarimpute.imputation.convergence import FIRST_SWEEPS
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.fitting import refit
-from mnarimpute.sensitivity.display import Shown
+from mnarimpute.mcmc import Schedule
 from mnarimpute.sensitivity.trials import Trials, require_finite
 from mnarimpute.streams import Seed, stream
 from mnarimpute.table.intake import followed_up

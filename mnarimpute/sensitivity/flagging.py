@@ -8,9 +8,9 @@ import pandas as pd
 
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
+from mnarimpute.phrases import four_digits
 from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.baseline import sample_of
-from mnarimpute.sensitivity.display import number
 from mnarimpute.sensitivity.trials import Trials
 from mnarimpute.streams import Seed
 from mnarimpute.table.blanks import Blanks
@@ -54,8 +54,8 @@ def _dominant(imputations: Imputations) -> Iterator[Flag]:
             row, share = blanks.data.index[rows[i]], sizes[i] / total
             message = (
                 f"The value imputed for row {row} makes up {share:.0%} of the total of {name!r}. "
-                f"It runs from {number(np.nanmin(cells[:, i]))} to "
-                f"{number(np.nanmax(cells[:, i]))} over the imputations."
+                f"It runs from {four_digits(np.nanmin(cells[:, i]))} to "
+                f"{four_digits(np.nanmax(cells[:, i]))} over the imputations."
             )
             yield Flag("dominates total", name, row, share, message)
 
@@ -85,7 +85,7 @@ def _strangers(blanks: Blanks) -> Iterator[Flag]:
             sizes = np.maximum(ends[0][0] - ends[1][1], ends[1][0] - ends[0][1])
             for row, size in zip(rows[sizes > 0], sizes[sizes > 0], strict=True):
                 message = (
-                    f"Row {index[row]} has {name} = {number(values[row])}; those who answered "
-                    f"{item!r} run from {number(seen.min())} to {number(seen.max())}."
+                    f"Row {index[row]} has {name} = {four_digits(values[row])}; those who answered "
+                    f"{item!r} run from {four_digits(seen.min())} to {four_digits(seen.max())}."
                 )
                 yield Flag("outside range", name, index[row], size, message)

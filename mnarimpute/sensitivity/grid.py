@@ -7,12 +7,13 @@ from itertools import pairwise, product
 import numpy as np
 import pandas as pd
 
+from mnarimpute.display import Shown
 from mnarimpute.ecosystem.groups import GroupFits
 from mnarimpute.errors import SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis
+from mnarimpute.phrases import four_digits
 from mnarimpute.scenarios import MAR
-from mnarimpute.sensitivity.display import Shown, number
 from mnarimpute.sensitivity.paths import Path, straightened
 from mnarimpute.sensitivity.tipping import require_criterion
 from mnarimpute.sensitivity.trials import (
@@ -65,8 +66,9 @@ class TippingGrid(Shown):
     @property
     def headline(self) -> str:
         return (
-            f"{CRITERIA[self.on].capitalize()} of {self.term} is across {number(self.threshold)} "
-            f"from MAR's at {self.table['tipped'].sum()} of {len(self.table)} pairs."
+            f"{CRITERIA[self.on].capitalize()} of {self.term} is across "
+            f"{four_digits(self.threshold)} from MAR's "
+            f"at {self.table['tipped'].sum()} of {len(self.table)} pairs."
         )
 
     @property
@@ -75,7 +77,7 @@ class TippingGrid(Shown):
         return [*(f"{count} are out of reach. {why}" for why in reasons), *self.warnings]
 
     def _brief(self) -> pd.DataFrame:
-        return self.values.rename(index=number, columns=number)
+        return self.values.rename(index=four_digits, columns=four_digits)
 
 
 def tipping_grid(

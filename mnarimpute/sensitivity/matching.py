@@ -14,11 +14,11 @@ from mnarimpute.errors import ScenarioError, SettingError, require_choice
 from mnarimpute.imputation.drawing import Draw
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Mean, Total
+from mnarimpute.phrases import four_digits
 from mnarimpute.scenarios import MAR, Reweight, Scenario, Tilt
 from mnarimpute.scenarios.reweighting import shares
 from mnarimpute.scenarios.targets import position
 from mnarimpute.scenarios.tilting import Statistic
-from mnarimpute.sensitivity.display import number
 from mnarimpute.sensitivity.paths import Path, roots
 from mnarimpute.sensitivity.trials import Trials, require_finite, warn
 from mnarimpute.streams import Seed
@@ -63,8 +63,9 @@ def match(
     if not found:
         limit = min(reached, key=lambda estimate: abs(estimate - value), default=np.nan)
         raise ScenarioError(
-            f"{term} cannot be brought to {number(value)} by favouring values like those seen: the "
-            f"nearest is {number(limit)}. Solve for a Scale or a Shift with tipping_point instead."
+            f"{term} cannot be brought to {four_digits(value)} by favouring values like those "
+            f"seen: the nearest is {four_digits(limit)}. Solve for a Scale or a Shift with "
+            "tipping_point instead."
         )
     warn(found[-1][1])
     return found[-1][0]

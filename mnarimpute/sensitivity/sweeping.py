@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from mnarimpute.display import Shown
 from mnarimpute.errors import DataError, ScenarioError, SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis, Estimand, Mean, Proportion, Regression, Total
 from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.baseline import sample_of
 from mnarimpute.sensitivity.comparing import BASELINE, baseline_rows, scenario_rows, stacked
-from mnarimpute.sensitivity.display import Shown
 from mnarimpute.sensitivity.ladder import Rung, ladder
 from mnarimpute.sensitivity.trials import Trials, listed
 from mnarimpute.streams import Seed

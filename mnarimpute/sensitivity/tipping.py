@@ -8,12 +8,13 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from mnarimpute.display import Shown
 from mnarimpute.ecosystem.groups import GroupFits
 from mnarimpute.errors import SettingError, require_choice, require_count
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis
+from mnarimpute.phrases import four_digits
 from mnarimpute.scenarios import MAR
-from mnarimpute.sensitivity.display import Shown, number
 from mnarimpute.sensitivity.paths import Path, roots
 from mnarimpute.sensitivity.trials import (
     CRITERIA,
@@ -54,19 +55,21 @@ class TippingPoint(Shown):
         if self.value is None:
             side = "above" if self.curve[self.on].iloc[0] > self.threshold else "below"
             return (
-                f"{what} stays {side} {number(self.threshold)} from {number(ends[0])} to "
-                f"{number(ends[-1])}: nothing tips."
+                f"{what} stays {side} {four_digits(self.threshold)} from {four_digits(ends[0])} to "
+                f"{four_digits(ends[-1])}: nothing tips."
             )
         return (
-            f"{what} reaches {number(self.threshold)} at {number(self.value)} "
+            f"{what} reaches {four_digits(self.threshold)} at {four_digits(self.value)} "
             f"(Monte Carlo error {self.mc_error:.2g})."
         )
 
     @property
     def notes(self) -> list[str]:
-        others = [f"It also does so at {number(k)}." for k in self.crossings if k != self.value]
+        others = [
+            f"It also does so at {four_digits(k)}." for k in self.crossings if k != self.value
+        ]
         reasons = [*self.unreached.values()][:1]
-        missed = ", ".join(map(number, self.unreached))
+        missed = ", ".join(map(four_digits, self.unreached))
         return [*others, *(f"Out of reach: {missed}. {why}" for why in reasons), *self.warnings]
 
     def _brief(self) -> pd.DataFrame:

@@ -7,10 +7,10 @@ from pydantic import Discriminator, Field, FiniteFloat, Tag, model_validator
 
 from mnarimpute import inference, scenarios
 from mnarimpute.errors import require_columns
-from mnarimpute.inference.columns import level_label
+from mnarimpute.expressions import Condition
+from mnarimpute.phrases import level_label
 from mnarimpute.study.distributions import Law
 from mnarimpute.study.sections import Cell, OneOrMore, Section, Texts
-from mnarimpute.table.expressions import Condition
 
 
 def _form(value: Any) -> str:

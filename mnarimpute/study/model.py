@@ -12,10 +12,10 @@ import tomli_w
 from pydantic import Field, create_model, field_validator, model_validator
 
 from mnarimpute.errors import FileError, MnarImputeError, SettingError, require_choice
-from mnarimpute.imputation.convergence import Schedule
 from mnarimpute.imputation.fitted import MOST_IMPUTATIONS, Fit
 from mnarimpute.imputation.fitting import fit
 from mnarimpute.inference import Design, Estimand
+from mnarimpute.mcmc import Schedule
 from mnarimpute.mixture.prior import Prior
 from mnarimpute.scenarios import MAR, Scenario
 from mnarimpute.sensitivity import BASELINE

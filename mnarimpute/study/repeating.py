@@ -9,7 +9,7 @@ import numpy as np
 from mnarimpute.errors import SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Estimand
-from mnarimpute.inference.columns import level_label
+from mnarimpute.phrases import level_label
 from mnarimpute.scenarios.kinds import Distribution, Scenario, as_list
 from mnarimpute.study.distributions import law_of
 from mnarimpute.study.model import SamplerSettings, Study

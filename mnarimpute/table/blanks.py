@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
-from mnarimpute.table.balancing import reconcile
+from mnarimpute.constraints.balancing import reconcile
+from mnarimpute.constraints.edits import Edits
+from mnarimpute.constraints.implied import imply
+from mnarimpute.expressions import Condition
 from mnarimpute.table.conditions import applicable, read_conditions
-from mnarimpute.table.edits import Edits
 from mnarimpute.table.encoding import Encoded, decode, encode
-from mnarimpute.table.expressions import Condition
-from mnarimpute.table.implied import imply
 from mnarimpute.table.intake import assemble, followed_up
 from mnarimpute.table.schema import Schema
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.errors import RuleError
-from mnarimpute.table.expressions import Condition
+from mnarimpute.expressions import Condition
 from mnarimpute.table.intake import blanked
 
 Conditions = Mapping[Hashable, Condition]

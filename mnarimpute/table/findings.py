@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags
+from mnarimpute.constraints.identities import within_rounding
 from mnarimpute.table.blanks import Blanks
-from mnarimpute.table.identities import within_rounding
-from mnarimpute.table.skips import sharp_cuts
+from mnarimpute.table.codebook.skips import sharp_cuts
 
 CUT_SAMPLE = 50_000
 

@@ -7,21 +7,21 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats
+from mnarimpute.constraints.identities import deduced, with_identities, with_slack
+from mnarimpute.constraints.rules import Rule, read_rules
 from mnarimpute.errors import DataError
 from mnarimpute.numeric import holds_numbers
+from mnarimpute.table.codebook.codes import boundless
+from mnarimpute.table.codebook.roles import Request, Roles
+from mnarimpute.table.codebook.signs import level_effects
+from mnarimpute.table.codebook.variable import MOST_LEVELS, Variable
 from mnarimpute.table.column import NUMERIC_KINDS
 from mnarimpute.table.conditions import applicable, read_conditions
 from mnarimpute.table.curves import Curve, find_curves
-from mnarimpute.table.identities import deduced, with_identities, with_slack
 from mnarimpute.table.intake import followed_up
-from mnarimpute.table.misreading import boundless
-from mnarimpute.table.roles import Request, Roles
-from mnarimpute.table.rules import Rule, read_rules
 from mnarimpute.table.scale import Scale
 from mnarimpute.table.schema import Schema, followup_marker
-from mnarimpute.table.signs import level_effects
 from mnarimpute.table.transforms import Transform, candidates, choose_transforms, named_transform
-from mnarimpute.table.variable import MOST_LEVELS, Variable
 
 SEARCHED_FOR_IDENTITIES = 80  # columns outside the model are searched until there are this many
 MOST_LEVELS_IN_ALL = 20_000

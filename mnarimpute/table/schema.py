@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
+from mnarimpute.constraints.rules import Rule
+from mnarimpute.table.codebook.variable import Variable
 from mnarimpute.table.curves import Curve
 from mnarimpute.table.intake import Codes
-from mnarimpute.table.rules import Rule
 from mnarimpute.table.scale import Scale
-from mnarimpute.table.variable import Variable
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ import pandas as pd
 
 from mnarimpute.errors import DataError
 from mnarimpute.numeric import holds_numbers
+from mnarimpute.table.codebook.codes import boundless, misread
+from mnarimpute.table.codebook.kinds import infer_kind
+from mnarimpute.table.codebook.variable import Variable
 from mnarimpute.table.conditions import applicable, read_conditions
 from mnarimpute.table.intake import blankable, take_in
-from mnarimpute.table.kinds import infer_kind
-from mnarimpute.table.misreading import boundless, misread
 from mnarimpute.table.schema import Schema
-from mnarimpute.table.variable import Variable
 
 
 def take_in_wave(new: pd.DataFrame, schema: Schema, fitted: pd.DataFrame) -> pd.DataFrame:

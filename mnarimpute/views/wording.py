@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 
-from mnarimpute.inference.columns import level_label
+from mnarimpute.phrases import level_label
 from mnarimpute.scenarios.kinds import Reweight, Scale, Scenario, Shift, Tilt, as_list
 from mnarimpute.sensitivity import TippingGrid, TippingPoint
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 import mnarimpute as mi
-from mnarimpute.imputation.progress import thread_count
+from mnarimpute.jobs import thread_count
 from tests.benchmarks.measuring import Line, in_r, seconds
 from tests.benchmarks.surveys import amounts, size
 

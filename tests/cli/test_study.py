@@ -13,7 +13,7 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import mnarimpute as mi
-from mnarimpute.imputation.convergence import Schedule
+from mnarimpute.mcmc import Schedule
 from mnarimpute.study import Study, entries, model, read_study, study_of
 
 SCALE = '[scenarios."a b"]\nkind = "scale"\ny = "sales"\n'

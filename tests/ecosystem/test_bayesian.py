@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import mnarimpute as mi
-from mnarimpute.imputation.convergence import diagnose
+from mnarimpute.mcmc import diagnose
 from tests.reference import pymc_mixture
 
 pytestmark = pytest.mark.filterwarnings("ignore::mnarimpute.ConvergenceWarning")

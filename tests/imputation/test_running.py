@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import mnarimpute as mi
 from mnarimpute.imputation import convergence
-from mnarimpute.imputation.progress import run_jobs
+from mnarimpute.jobs import run_jobs
 from mnarimpute.mixture.chain import EXPLORING_SWEEPS, FIRST_TRUNCATION, SPARE, Chain
 from mnarimpute.mixture.guard import Guard
 from mnarimpute.mixture.layout import arrange

@@ -76,13 +76,14 @@ def results(survey):
     yield "plan", lambda: mi.plan_followup(fit, two, mean, progress=False, **plan).table
     yield "contrast", lambda: mi.followup_contrast(fit, two, m=40, rng=2).predictions
     halves = data.assign(half=np.arange(len(data)) % 2)
-    groups = partial(mi.fit_groups, halves, "half", **settings, sweeps=20, progress=False, rng=1)
+    briefly = {**settings, "sweeps": 20, "progress": False, "rng": 1}
+    groups = partial(mi.fit_groups, halves, "half", **briefly)
     yield "groups", lambda: groups().impute([stated["tilt"], stated["scale"]], **short)
 
 
 def from_file(path):
     """A tenth of the rows lose their last three numbers."""
-    data = mi.read_table(path).dropna(axis=1, how="all")[:2000]
+    data = mi.read_table(path).dropna(axis=1, how="all")[:2000].copy()
     items = [name for name in data if data[name].dtype.kind in "if"][-3:]
     data[items] = data[items].astype(float)
     data.loc[data.index[::10], items] = np.nan

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import mnarimpute as mi
-from mnarimpute.table.expressions import Condition
-from mnarimpute.table.rules import parse_rule
+from mnarimpute.constraints.rules import parse_rule
+from mnarimpute.expressions import Condition
 
 NAMES = ["a", "b", "c", "net.profit", "staff costs", 7]
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mnarimpute as mi
-from mnarimpute.table.balancing import conditioning_step, reconcile
-from mnarimpute.table.identities import find_identities
+from mnarimpute.constraints.balancing import conditioning_step, reconcile
+from mnarimpute.constraints.identities import find_identities
 
 N = 400
 

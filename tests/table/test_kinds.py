@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import mnarimpute as mi
-from mnarimpute.table.kinds import infer_kind, tally
-from mnarimpute.table.misreading import suspect_codes
+from mnarimpute.table.codebook.codes import suspect_codes
+from mnarimpute.table.codebook.kinds import infer_kind, tally
 
 N = 400
 rng = np.random.default_rng(5)

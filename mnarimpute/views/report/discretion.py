@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.inference import Total, estimate_observed
-from mnarimpute.inference.columns import level_label
+from mnarimpute.phrases import level_label
 from mnarimpute.views.binning import Rows
 
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""

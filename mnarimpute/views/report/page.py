@@ -10,8 +10,8 @@ import numpy as np
 
 from mnarimpute.errors import FileError
 from mnarimpute.followup import Plan
-from mnarimpute.imputation.convergence import ESS, R_HAT
 from mnarimpute.imputation.fitted import Fit
+from mnarimpute.mcmc import ESS, R_HAT
 from mnarimpute.scenarios.kinds import as_list
 from mnarimpute.selection.screening import Screening
 from mnarimpute.sensitivity import BASELINE, TippingGrid

@@ -7,12 +7,11 @@ import pandas as pd
 
 from mnarimpute.arrays import Floats, Ints
 from mnarimpute.numeric import as_numbers, holds_numbers
-from mnarimpute.table.kinds import FEW_LEVELS, named_like_identifier, stands_out, tally
+from mnarimpute.table.codebook.kinds import FEW_LEVELS, number_as_text, stands_out, tally
 
 LARGEST = 1e100
 MOST_CODES = 5  # in one column, such as 996 to 999
 _NINES = re.compile(r"9+[6-9]|7{2,}|8{2,}|9{3,}\.9+")
-_NUMBER_TEXT = r"\s*[(+−-]?[$€£]?\s?\d+(?:[.,' ]\d{3})*(?:[.,]\d+)?\s?[%€)]?\s*"
 
 
 def misread(column: pd.Series, kind: str) -> str | None:
@@ -116,24 +115,8 @@ def _describe_codes(column: pd.Series, codes: list[float], rows: int) -> str:
 
 
 def _numbers_as_text(column: pd.Series, kind: str) -> str | None:
-    """Digits alone may be codes, unless they have gaps and vary as amounts do."""
-    if kind not in ("text", "identifier", "nominal") or column.dtype == "category":
+    if (example := number_as_text(column, kind)) is None:
         return None
-    distinct = pd.Series(list({str(v): None for v in column.iloc[:2000].dropna()}), dtype=object)
-    if len(distinct) <= FEW_LEVELS or named_like_identifier(column.name):
-        return None
-    numeric = distinct.str.fullmatch(_NUMBER_TEXT)
-    numbers, strays = distinct[numeric], distinct[~numeric]
-    if numeric.mean() < 0.8 or numbers.str.match(r"0\d").any() or strays.str.contains(r"\d").any():
-        return None
-    varied = numbers.str.len().nunique() > 1
-    if kind == "nominal":
-        amounts = varied and (len(strays) > 0 or not numbers.str.isdigit().all())
-    else:
-        amounts = not numbers.str.isdigit().all() or len(strays) > 0 or (varied and column.hasnans)
-    if not amounts:
-        return None
-    example = strays.iloc[0] if len(strays) else numbers.iloc[0]
     return (
         f"Column {column.name!r} holds numbers as text, among them {example!r}. Convert it with "
         "pandas.to_numeric, or declare Column(kind='nominal') if they are codes."

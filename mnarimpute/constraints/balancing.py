@@ -3,7 +3,7 @@
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
-from mnarimpute.table.edits import Edits, settle
+from mnarimpute.constraints.edits import Edits, settle
 
 MOST_STEPS = 30
 NEAR = 0.2  # a move by this share of the parts counts as one SD

@@ -8,7 +8,7 @@ import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.numeric import as_numbers, holds_numbers
-from mnarimpute.table.kinds import FEW_LEVELS
+from mnarimpute.table.codebook.kinds import FEW_LEVELS
 
 MARKED_SHARE = 0.8  # of the gaps
 MISMARKED_SHARE = 0.02  # of the marked rows, which have an answer all the same

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
-from mnarimpute.table.expressions import quoted
-from mnarimpute.table.rules import Rule
+from mnarimpute.constraints.rules import Rule
+from mnarimpute.expressions import quoted
 
 SAMPLE = 1_000
 FEWEST_ROWS = 8

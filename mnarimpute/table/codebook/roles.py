@@ -10,13 +10,13 @@ import pandas as pd
 from mnarimpute.arrays import Flags
 from mnarimpute.errors import DataError
 from mnarimpute.numeric import as_numbers, holds_numbers
+from mnarimpute.table.codebook.codes import boundless, misread, stray_level
+from mnarimpute.table.codebook.kinds import infer_kind, named_like_identifier
+from mnarimpute.table.codebook.signs import gives_response_away
+from mnarimpute.table.codebook.skips import as_filter, named_like_fieldwork, skip_condition
+from mnarimpute.table.codebook.variable import MOST_LEVELS
 from mnarimpute.table.column import UNUSABLE_KINDS, Column
 from mnarimpute.table.intake import Codes
-from mnarimpute.table.kinds import infer_kind, named_like_identifier
-from mnarimpute.table.misreading import boundless, misread, stray_level
-from mnarimpute.table.signs import gives_response_away
-from mnarimpute.table.skips import as_filter, named_like_fieldwork, skip_condition
-from mnarimpute.table.variable import MOST_LEVELS
 
 MOST_COLUMNS = 200  # in the model
 MOST_MODEL_CELLS = 250_000_000

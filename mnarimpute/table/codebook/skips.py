@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats
+from mnarimpute.expressions import quoted
 from mnarimpute.numeric import as_numbers, holds_numbers
-from mnarimpute.table.expressions import quoted
 
 _NEGATIVES = {"no", "n", "none", "never", "false", "0", "0.0"}
 _FILLERS = {"any", "did", "does", "has", "have", "is", "own", "owns"}

@@ -10,10 +10,10 @@ import pandas as pd
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError
 from mnarimpute.numeric import as_numbers, holds_numbers
+from mnarimpute.table.codebook.codes import boundless
+from mnarimpute.table.codebook.kinds import ends_abruptly
+from mnarimpute.table.codebook.support import Support
 from mnarimpute.table.column import NUMERIC_KINDS, Column
-from mnarimpute.table.kinds import ends_abruptly
-from mnarimpute.table.misreading import boundless
-from mnarimpute.table.support import Support
 
 MOST_LEVELS = 5_000
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
-from mnarimpute.table.edits import PRECISION, Edits
+from mnarimpute.constraints.edits import PRECISION, Edits
 
 MOST_PASSES = 4  # each carries a limit through one more rule
 

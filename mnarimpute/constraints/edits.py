@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats, Ints
-from mnarimpute.table.rules import Rule
-from mnarimpute.table.support import Support
+from mnarimpute.constraints.rules import Rule
+from mnarimpute.table.codebook.support import Support
 
 PRECISION = 1e-11
 

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
+from mnarimpute.table.codebook.kinds import natural_ceiling, piled_up, stands_out
 from mnarimpute.table.column import NUMERIC_KINDS
-from mnarimpute.table.kinds import natural_ceiling, piled_up, stands_out
 
 MOST_DECIMALS = 4
 COMMON_SHARE = 0.10  # any value this common is an atom

@@ -8,8 +8,8 @@ from itertools import pairwise
 import pandas as pd
 
 from mnarimpute.errors import RuleError
+from mnarimpute.expressions import Expression
 from mnarimpute.numeric import as_numbers, holds_numbers
-from mnarimpute.table.expressions import Expression
 
 MOST_RULES = 500
 ONE = object()  # the key of a linear form's constant term

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Floats, Ints
-from mnarimpute.numeric import as_numbers as as_numbers
-from mnarimpute.numeric import holds_numbers as holds_numbers
+from mnarimpute.numeric import as_numbers, holds_numbers
 
 FEW_LEVELS = 12  # up to this many distinct numbers, often repeated, are an ordinal scale
 _DATES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
@@ -21,6 +20,7 @@ _IDENTIFIER_NAME = re.compile(
 _WORD_IN_ID = re.compile(
     r"(paid|caid|[\W_]aid|^aid|bid|[lqcr]u?id|lipid|rapid|umid|[vo]id|resid|kid)$"
 )
+_NUMBER_TEXT = r"\s*[(+−-]?[$€£]?\s?\d+(?:[.,' ]\d{3})*(?:[.,]\d+)?\s?[%€)]?\s*"
 _DATE_TEXT = re.compile(
     r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[^\W\d]{3,9}\.?)[-/. ]\d\d(\d\d)?"
     r"|[^\W\d]{3,9}\.? \d\d?,? \d{4})([ T]\d\d?:.*)?\s*$"
@@ -161,3 +161,25 @@ def _peters_out(values: Floats, counts: Ints) -> bool:
 
 def _whole(values: Floats) -> bool:
     return bool(np.all(values == np.rint(values)))
+
+
+def number_as_text(column: pd.Series, kind: str) -> str | None:
+    """A cell that shows the column to be numbers held as text, if it is.
+
+    Digits alone may be codes, unless they have gaps and vary as amounts do.
+    """
+    if kind not in ("text", "identifier", "nominal") or column.dtype == "category":
+        return None
+    distinct = pd.Series(list({str(v): None for v in column.iloc[:2000].dropna()}), dtype=object)
+    if len(distinct) <= FEW_LEVELS or named_like_identifier(column.name):
+        return None
+    numeric = distinct.str.fullmatch(_NUMBER_TEXT)
+    numbers, strays = distinct[numeric], distinct[~numeric]
+    if numeric.mean() < 0.8 or numbers.str.match(r"0\d").any() or strays.str.contains(r"\d").any():
+        return None
+    varied = numbers.str.len().nunique() > 1
+    if kind == "nominal":
+        amounts = varied and (len(strays) > 0 or not numbers.str.isdigit().all())
+    else:
+        amounts = not numbers.str.isdigit().all() or len(strays) > 0 or (varied and column.hasnans)
+    return str([*strays, *numbers][0]) if amounts else None

@@ -1,0 +1,1 @@
+"""What every completed row must keep: bounds, edit rules, identities and skips."""

@@ -1,0 +1,149 @@
+"""Every warning that the package gives: its kind, its facts and its sentence."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from mnarimpute.errors import ConvergenceWarning, DataWarning, MnarImputeWarning, ScenarioWarning
+from mnarimpute.phrases import listing
+
+_DATA = {
+    "nothing to impute from": "The gaps in {columns} stay blank: no observed values, or only one "
+    "distinct value, give nothing to impute from.",
+    "suspect code": "Column {column!r} holds {codes} in {rows:,} row(s), which looks like a code "
+    "for a missing answer. Declare it with {declared}; if it is a real value, give an empty list.",
+    "numbers as text": "Column {column!r} holds numbers as text, among them {example}. Convert it "
+    "with pandas.to_numeric or, if they are codes, declare {declared}.",
+    "too large": "Column {column!r} holds values that are infinite or beyond {limit:g}, which "
+    "cannot be modelled. Make those cells blank, or declare them as missing codes.",
+    "kept as a level": "{notice} Meanwhile it is one more level.",
+    "kept as a value": "{notice} Meanwhile it is taken as a real value.",
+    "not a covariate": "{notice} Meanwhile it is not a covariate.",
+    "skip": "Column {column!r} is answered only where {condition}, so elsewhere it is taken as not "
+    "applicable and stays blank. To impute it there too, declare {declared}.",
+    "response record": "Column {column!r} tells who responded: its value for most nonrespondents "
+    "is never seen with an answer. It is not used as a covariate unless you name it among the "
+    "covariates. If it says that a question does not apply, declare where that question `applies`.",
+    "too many strata": "There are over {limit:,} strata in {column!r}, too many to be a predictor. "
+    "Estimates still use them; give the imputations a coarser grouping as a covariate.",
+    "too many covariates": "{offered:,} covariates are too many for {respondents:,} responding "
+    "rows, so screening kept {kept:,}. Name the covariates, or give screen=True (--screen).",
+    "broken rule": "The observed values of {rows:,} row(s) break {rule}. They are left as they "
+    "are, and Fit.violations() (violations.csv) lists them.",
+    "unanswered levels": "{gaps:,} gaps in {item!r} are at levels of {column!r} where it is never "
+    "answered, such as {example}, so they are imputed like a typical level. If it was not asked "
+    "there, declare where it `applies`.",
+    "unanswered range": "Some questions have answers only within a range: {ranges}. Outside it "
+    "they are imputed by extrapolation. If they were not asked there, declare {declared}.",
+    "unseen level": "{rows:,} new row(s) have a level of {column!r} that the fit has not seen, "
+    "such as {example}. They keep it, and are imputed as if it were not known.",
+    "blank rows": "Some of the {rows:,} rows are blank: {counts}. Each estimate leaves out the "
+    "rows that it cannot use. If those are nonrespondents, impute them first.",
+    "one sampling unit": "The standard error of {terms} is too small, as it rests on one sampling "
+    "unit. Use larger domains.",
+    "largest value": "The standard error of {terms} is too small, as the quantile is the largest "
+    "value in the sample. Use larger domains.",
+    "no estimate": "There is no estimate of {terms}{where}. The usual cause is a level or domain "
+    "with no rows, a blank column or a denominator of zero; merge sparse levels.",
+    "left blank": "{notice} Such terms are left blank.",
+    "zero answers": "Column {column!r} has answers of 0, which δ·Y cannot tell from nonresponse. "
+    "Use response='rank'.",
+    "response flag": "Column {column!r} tells who answered {item!r}, so it was set aside. To "
+    "screen it all the same, name it among the covariates.",
+    "rival instruments": "The data cannot settle the instrument: [{best}] gives γ = {gamma:.3g} "
+    "and [{rival}] gives {other:.3g}. The standard errors allow for that. See .candidates, and "
+    "name instrument= if you can.",
+    "imbalance": "The weighted respondents do not match the sample on [{instrument}] (p < 0.0001), "
+    "so the instrument or the propensity's form is wrong. Try another instrument, log=True or "
+    "g='free'.",
+    "as saved": "{text}",
+}
+_CONVERGENCE = {
+    "unconverged": "After {sweeps:,} sweeps the chains still disagree on {quantity} (R-hat "
+    "{r_hat:.2f}, {ess:.0f} effective draws), so intervals may be off. Try {longer}, or fewer "
+    "columns; Fit.diagnostics() and the report have the rest.",
+    "unconverged model": "The PyMC model has not converged within an imputation: R-hat up to "
+    "{r_hat:.2f}, as few as {ess:.0f} effective draws, and up to {divergences} divergences. Raise "
+    "draws=, tune= or target_accept=.",
+}
+_SCENARIO = {
+    "blunt top": "{scenario} does much less than it says: rank {rank} alone holds {weight:.0%} of "
+    "the mass, and weights cannot favour part of a component. Use Tilt, or make more components "
+    "with Prior.fixed_covariance().",
+    "thin tail": "This scenario leans on a thin tail: {count:.0%} of the imputed values of "
+    "{column!r}, and {size:.0%} of their sum, lie where at most {few} answers do, at the {side} "
+    "values. The data say little there, so the true change may be larger than shown. Scale and "
+    "Shift do not depend on the tail.",
+}
+_FRAMES = {  # round another notice, whose category they take
+    "under": "{subject}: {notice}",
+    "in group": "In group {group}: {notice}",
+    "and others": "{notice} {count:,} more groups have such warnings.",
+}
+_SENTENCES = _DATA | _CONVERGENCE | _SCENARIO | _FRAMES
+_CATEGORIES = {DataWarning: _DATA, ConvergenceWarning: _CONVERGENCE, ScenarioWarning: _SCENARIO}
+
+
+class Quote(NamedTuple):
+    """Words that give away what some cells hold, so that a report can leave them out."""
+
+    text: str
+    rows: int  # how many hold it
+    withheld: str = "…"
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Notice(str):
+    """A warning's sentence, which keeps the kind and the facts that it was made from."""
+
+    kind: str
+    facts: Mapping[str, Any]
+
+    @property
+    def category(self) -> type[MnarImputeWarning]:
+        own = (category for category, kinds in _CATEGORIES.items() if self.kind in kinds)
+        return next(own, None) or self.facts["notice"].category
+
+    def restated(self, change: Callable[[Any], Any]) -> "Notice":
+        """The same notice with each fact, and each fact within one, passed through `change`."""
+
+        def changed(fact: Any) -> Any:
+            if isinstance(fact, Notice):
+                return fact.restated(change)
+            return [*map(change, fact)] if isinstance(fact, list) else change(fact)
+
+        return notice(self.kind, **{name: changed(fact) for name, fact in self.facts.items()})
+
+
+def notice(kind: str, **facts: Any) -> Notice:
+    """A fact that is a list is shown by its first entries.
+
+    >>> notice("nothing to impute from", columns=["a", "b"])[:32]
+    "The gaps in 'a', 'b' stay blank:"
+    """
+    shown = {name: listing(f) if isinstance(f, list) else f for name, f in facts.items()}
+    made = Notice(_SENTENCES[kind].format(**shown))
+    made.kind, made.facts = kind, facts
+    return made
+
+
+def warn(*notices: Notice) -> None:
+    """Give warnings, as from the line of the user's code that called the package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("mnarimpute."):
+        frame, level = frame.f_back, level + 1
+    for each in notices:
+        warnings.warn(each.category(each), stacklevel=level)
+
+
+@contextmanager
+def recording() -> Iterator[list[Notice]]:
+    """Keep the package's warnings in a list, in place of giving them."""
+    notices: list[Notice] = []
+    with warnings.catch_warnings(record=True, action="always", category=MnarImputeWarning) as given:
+        yield notices
+    notices += [w.message.args[0] for w in given if isinstance(w.message, MnarImputeWarning)]

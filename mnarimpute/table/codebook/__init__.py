@@ -1,0 +1,1 @@
+"""How each column is read: its role, kind, codes and skips, and what is in doubt."""
