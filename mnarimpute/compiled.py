@@ -10,6 +10,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reordering sums lets loops vectorise. Infinities and NaN keep their meaning: bounds rely on them.
 _ARITHMETIC = {"reassoc", "contract", "arcp", "nsz"}
+_SLOW: list[Any] = []
 
 
 def _compiler(**options: object) -> Callable[[Function], Function]:
@@ -32,7 +33,15 @@ def inlined(function: Function) -> Function:
     return _compiler(inline="always", fastmath=_ARITHMETIC)(function)
 
 
-def is_compiled(function: Any) -> bool:
-    """Whether a kernel is in memory or in the cache, so that its first call will be quick."""
-    cached = Path(function.stats.cache_path).glob(f"*.{function.__name__}-*.nbi")
-    return bool(function.signatures) or any(cached)
+def slow_kernel(function: Function) -> Function:
+    """Compile a function that takes so long to compile that the user is told."""
+    _SLOW.append(compiled := kernel(function))
+    return compiled
+
+
+def needs_compiling() -> bool:
+    """Whether a slow kernel is neither in memory nor in the cache."""
+    return not all(
+        own.signatures or any(Path(own.stats.cache_path).glob(f"*.{own.__name__}-*.nbi"))
+        for own in _SLOW
+    )

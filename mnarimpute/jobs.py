@@ -6,12 +6,12 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import TypeVar
 
 from mnarimpute.errors import require_count
 
-Report = Callable[
-    [str, int, int], None
-]  # what is being done, how much there is, and how much is done
+Report = Callable[[str, int, int], None]  # what is being done, its size, and how much is done
+Result = TypeVar("Result")
 
 
 def thread_count(threads: int | None) -> int:
@@ -62,3 +62,25 @@ def progress_bar(shown: bool | None) -> Iterator[Report]:
         yield lambda doing, total, done: bar.update(
             task, description=doing, completed=done, total=total
         )
+
+
+def run_on_backend(
+    jobs: Iterable[Callable[[], Result]], threads: int | None, report: Callable[[int], None]
+) -> list[Result]:
+    """Run jobs through joblib: in threads, unless the caller has configured another backend.
+
+    Data belong inside each job, since Dask cannot recover an argument that a lost worker held.
+    """
+    from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
+
+    (backend, workers), results = get_active_backend(), []
+    parallel = Parallel(
+        workers or thread_count(threads),
+        prefer="threads",
+        return_as="generator" if backend.supports_return_generator else "list",
+    )
+    for result in parallel(delayed(job)() for job in jobs):
+        results.append(result)
+        report(len(results))
+    return results

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import mnarimpute as mi
-from mnarimpute.imputation import convergence
+from mnarimpute.mixture import convergence
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,12 @@ import pandas as pd
 
 from mnarimpute.cli import terminal
 from mnarimpute.cli.options import study_keys
-from mnarimpute.compiled import is_compiled
+from mnarimpute.compiled import needs_compiling
 from mnarimpute.errors import FileError, SettingError
 from mnarimpute.imputation.fitted import Fit
-from mnarimpute.imputation.saving import is_saved_fit, load
+from mnarimpute.imputation.saving import load
+from mnarimpute.imputation.storage.archive import is_saved_fit
 from mnarimpute.jobs import thread_count
-from mnarimpute.mixture.sweep import run_sweeps
 from mnarimpute.study import Study, read_study, study_of
 from mnarimpute.table.files import atomic_folder
 
@@ -48,9 +49,8 @@ class Inputs:
             self.study.check(fit.data)
             for note in fit.warnings:
                 terminal.remark("Warning", note)
-            fit.threads = thread_count(threads)
             announce_compiling()
-            return fit
+            return replace(fit, threads=thread_count(threads))
         self.study.check(table := self.table())
         announce_compiling()
         fit = self.study.fit(table, threads=threads)
@@ -68,7 +68,7 @@ class Inputs:
 
 
 def announce_compiling() -> None:
-    if not is_compiled(run_sweeps):
+    if needs_compiling():
         terminal.remark(
             "Note", "The first run compiles the sampler, so it is slower than the rest."
         )

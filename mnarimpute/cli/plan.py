@@ -108,7 +108,7 @@ def _moderate_departures(fit: Any, estimands: list[Any]) -> dict[str, Any]:
     from mnarimpute.sensitivity.ladder import ladder
 
     read = {name for estimand in estimands for name in estimand.columns(fit.data.columns)}
-    rungs = (rung for item in fit.items if item in read for rung in ladder(fit.blanks, item))
+    rungs = (rung for item in fit.items if item in read for rung in ladder(fit.incomplete, item))
     return {rung.name: rung.scenario for rung in rungs if abs(rung.rung) == 2}
 
 

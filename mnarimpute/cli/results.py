@@ -32,14 +32,14 @@ def with_identifiers(calls: pd.DataFrame, fit: Fit) -> pd.DataFrame:
 
 
 def show_fit(fit: Fit) -> None:
-    answered = fit.blanks.answered
+    answered = fit.incomplete.answered
     terminal.say(
         f"{counted(len(answered), 'row')}, of which {(~answered).sum():,} answered nothing; "
-        f"{counted(int(fit.blanks.gaps.sum()), 'cell')} to impute."
+        f"{counted(int(fit.incomplete.gaps.sum()), 'cell')} to impute."
     )
     terminal.say(f"Items: {terminal.names(fit.items)}")
     terminal.say(f"Covariates: {terminal.names(fit.covariates)}")
-    if rules := list(dict.fromkeys(r.text + " (found)" * r.found for r in fit.schema.rules)):
+    if rules := list(dict.fromkeys(r.text + " (found)" * r.found for r in fit.constraints.rules)):
         terminal.say(f"Rules kept: {terminal.names(rules, 5)}")
 
 

@@ -70,7 +70,7 @@ def balance(edits: Edits, start: Floats, sd: Floats, active: Flags) -> Floats:
     A step stops short of a bound, and a cell's SD shrinks with the room that it has left, so
     that nothing is clipped. A total is held in by its parts.
     """
-    columns = np.flatnonzero(edits.coefficients[edits.identity].any(axis=0))
+    columns = np.flatnonzero(edits.balanced)
     matrix = edits.coefficients[edits.identity][:, columns] * active[:, edits.identity, None]
     lower = np.where(edits.is_total, -np.inf, edits.lower)[columns]
     upper = np.where(edits.is_total, np.inf, edits.upper)[columns]

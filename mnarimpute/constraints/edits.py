@@ -53,6 +53,11 @@ class Edits(NamedTuple):
         return np.asarray(self.coefficients.any(axis=0))
 
     @property
+    def balanced(self) -> Flags:
+        """The columns that some identity reads."""
+        return np.asarray(self.coefficients[self.identity].any(axis=0))
+
+    @property
     def is_total(self) -> Flags:
         """The columns that an identity defines."""
         return np.isin(np.arange(len(self.supports)), self.totals)
@@ -77,6 +82,11 @@ class Edits(NamedTuple):
         sides, error = self.sides(values)
         over = np.where(self.strict, sides >= -error, sides > error)
         return np.where(self.identity, np.abs(sides) > error, over) & ~self.lifted(np.isnan(values))
+
+    def refuse(self, values: Floats, free: Flags, active: Flags) -> Flags:
+        """The rows that break an `active` rule, or have a `free` cell out of bounds."""
+        outside = free & ((values < self.lower) | (values > self.upper))
+        return np.asarray((self.broken(values) & active).any(axis=1) | outside.any(axis=1))
 
 
 def settle(edits: Edits, values: Floats, free: Flags, active: Flags) -> None:

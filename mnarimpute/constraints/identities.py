@@ -15,13 +15,13 @@ KEPT_SHARE = 0.95  # of the complete rows
 COARSE_KEPT_SHARE = 0.995  # for small counts, and for two columns that are merely equal
 STORED_DIGITS = 1e-6  # values that passed through single precision still agree to this
 
-Columns = Mapping[Hashable, Floats]
+Numbers = Mapping[Hashable, Floats]
 Steps = Mapping[Hashable, float]  # of the grid that each column is rounded to
-Terms = dict[Hashable, float]
+Coefficients = dict[Hashable, float]
 
 
 def with_identities(
-    stated: Sequence[Rule], columns: Columns, steps: Steps, imputed: Collection[Hashable]
+    stated: Sequence[Rule], columns: Numbers, steps: Steps, imputed: Collection[Hashable]
 ) -> list[Rule]:
     """The stated rules, and the identities found that bear on the imputed columns and are new."""
     rules, found = list(stated), find_identities(columns, steps)
@@ -32,7 +32,7 @@ def with_identities(
     return rules
 
 
-def find_identities(columns: Columns, steps: Steps) -> list[Rule]:
+def find_identities(columns: Numbers, steps: Steps) -> list[Rule]:
     """Identities with coefficients of ±1 that hold to rounding in nearly every complete row.
 
     Going from small columns to large, each is regressed on the smaller ones that no identity
@@ -55,7 +55,7 @@ def find_identities(columns: Columns, steps: Steps) -> list[Rule]:
     return rules
 
 
-def with_slack(rule: Rule, columns: Columns, steps: Steps) -> Rule:
+def with_slack(rule: Rule, columns: Numbers, steps: Steps) -> Rule:
     """An identity with the greatest miss that rounding accounts for, and its least values."""
     if rule.relation != "=":
         return rule
@@ -65,7 +65,7 @@ def with_slack(rule: Rule, columns: Columns, steps: Steps) -> Rule:
     return replace(rule, slack=float(misses.max(initial=0)), smallest=smallest)
 
 
-def within_rounding(rule: Rule, columns: Columns, steps: Steps | None) -> Flags:
+def within_rounding(rule: Rule, columns: Numbers, steps: Steps | None) -> Flags:
     """The rows that keep an identity, given half a step for each term, or exactly if None."""
     step = (
         max(steps[name] for name in rule.terms)
@@ -77,12 +77,12 @@ def within_rounding(rule: Rule, columns: Columns, steps: Steps | None) -> Flags:
     return np.asarray(np.abs(discrepancy(rule, columns)) <= allowed)
 
 
-def discrepancy(rule: Rule, columns: Columns) -> Floats:
+def discrepancy(rule: Rule, columns: Numbers) -> Floats:
     """The rule's left side in each row, NaN where a column is blank."""
     return np.asarray(sum(v * columns[name] for name, v in rule.terms.items()) + rule.constant)
 
 
-def deduced(name: Hashable, rules: Sequence[Rule], columns: Columns) -> Floats:
+def deduced(name: Hashable, rules: Sequence[Rule], columns: Numbers) -> Floats:
     """The values that the identities give a column, in rows where only it is blank."""
     blank, values = np.isnan(columns[name]), [np.empty(0)]
     for rule in (rule for rule in rules if rule.relation == "=" and name in rule.terms):
@@ -93,7 +93,7 @@ def deduced(name: Hashable, rules: Sequence[Rule], columns: Columns) -> Floats:
     return (joined := np.concatenate(values))[~np.isnan(joined)]
 
 
-def _propose(name: Hashable, basis: list[Hashable], columns: Columns) -> Rule | None:
+def _propose(name: Hashable, basis: list[Hashable], columns: Numbers) -> Rule | None:
     """Regress a column on as many of the basis as leave enough rows, and round the slopes."""
     rows, used = ~np.isnan(columns[name]), list[Hashable]()
     for other in sorted(basis, key=lambda other: np.isnan(columns[other][rows]).sum()):
@@ -132,19 +132,19 @@ def _least_deviations(predictors: Floats, target: Floats) -> Floats:
     return np.asarray(slopes / units)
 
 
-def _largest_term(rule: Rule, columns: Columns) -> Floats:
+def _largest_term(rule: Rule, columns: Numbers) -> Floats:
     """NaN in a row that is not complete."""
     return np.asarray(np.abs([columns[name] for name in rule.terms]).max(axis=0))
 
 
-def _coarse(rule: Rule, columns: Columns, steps: Steps) -> bool:
+def _coarse(rule: Rule, columns: Numbers, steps: Steps) -> bool:
     """Among small counts anything is within rounding of anything, so only exact sums count."""
     largest, step = _largest_term(rule, columns), max(steps[name] for name in rule.terms)
     small = largest[largest > 0] < 10 * step * len(rule.terms)
     return len(rule.terms) == 2 or bool(2 * small.sum() > len(small))
 
 
-def _is_kept(rule: Rule, columns: Columns, steps: Steps) -> bool:
+def _is_kept(rule: Rule, columns: Numbers, steps: Steps) -> bool:
     """Whether nearly all the complete rows keep it. Rows of zeros are no evidence."""
     rows = _largest_term(rule, columns) > 0
     if rows.sum() < FEWEST_ROWS or within_rounding(rule, columns, None)[rows].mean() < 0.3:
@@ -157,7 +157,7 @@ def _is_kept(rule: Rule, columns: Columns, steps: Steps) -> bool:
     return bool(bad <= max((1 - KEPT_SHARE) * rows.sum(), min(rows.sum() // 12, 2)))
 
 
-def _with_rare_parts(rule: Rule, basis: list[Hashable], columns: Columns, steps: Steps) -> Rule:
+def _with_rare_parts(rule: Rule, basis: list[Hashable], columns: Numbers, steps: Steps) -> Rule:
     """Add the parts that are zero in so many rows that the regression passed over them."""
     for name in (name for name in basis if name not in rule.terms):
         bad = ~within_rounding(rule, columns, steps) & ~np.isnan(discrepancy(rule, columns))
@@ -172,7 +172,7 @@ def _with_rare_parts(rule: Rule, basis: list[Hashable], columns: Columns, steps:
     return rule
 
 
-def _natural_form(rule: Rule, others: list[Rule], columns: Columns) -> Rule:
+def _natural_form(rule: Rule, others: list[Rule], columns: Numbers) -> Rule:
     """Write it as people would: a sum of parts, or a signed balance such as profit."""
     forms = [dict(rule.terms)]
     for other in others if not rule.constant else ():
@@ -194,13 +194,13 @@ def _natural_form(rule: Rule, others: list[Rule], columns: Columns) -> Rule:
     return replace(rule, text=text, terms=terms, total=total)
 
 
-def _plus(rule: Rule, other: Rule, sign: int) -> Terms:
+def _plus(rule: Rule, other: Rule, sign: int) -> Coefficients:
     names = {**rule.terms, **other.terms}
     summed = {name: rule.terms.get(name, 0) + sign * other.terms.get(name, 0) for name in names}
     return {name: value for name, value in summed.items() if value}
 
 
-def _lone_term(terms: Terms) -> Hashable | None:
+def _lone_term(terms: Coefficients) -> Hashable | None:
     """The one column whose sign differs from all the others': their total."""
     for sign in (1, -1):
         if len(alone := [name for name, value in terms.items() if value == sign]) == 1:
@@ -214,7 +214,7 @@ def _rank(rules: list[Rule]) -> int:
     return int(np.linalg.matrix_rank(forms)) if rules else 0
 
 
-def _written(terms: Terms) -> str:
+def _written(terms: Coefficients) -> str:
     ordered = sorted(terms.items(), key=lambda term: -term[1])
     words = (f"{'+' if value > 0 else '-'} {quoted(name)}" for name, value in ordered)
     return " ".join(words).removeprefix("+ ")

@@ -10,28 +10,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mnarimpute.arguments import Names, column_names
 from mnarimpute.arrays import Ints
-from mnarimpute.ecosystem.joining import Part, impute_parts, naming
+from mnarimpute.ecosystem.joining import Part, first_of, impute_parts, naming
 from mnarimpute.errors import (
     ConvergenceWarning,
     DataError,
     DataWarning,
     MnarImputeError,
     MnarImputeWarning,
-    ScenarioWarning,
     SettingError,
 )
 from mnarimpute.imputation.fitted import Fit
-from mnarimpute.imputation.fitting import Names, fit
+from mnarimpute.imputation.fitting import fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Design
-from mnarimpute.jobs import progress_bar, thread_count
+from mnarimpute.jobs import progress_bar, run_on_backend
 from mnarimpute.mcmc import Schedule
+from mnarimpute.notices import warn
 from mnarimpute.scenarios.kinds import MAR, Scenario, as_list
 from mnarimpute.streams import Seed, resolve_seed, stream
 from mnarimpute.table.column import Column
 from mnarimpute.table.containers import unwrap
-from mnarimpute.table.intake import listed
 
 _READING_ONLY: dict[str, Any] = {"components": 1, "chains": 1, "warmup": 0, "sweeps": 1}
 
@@ -54,16 +54,16 @@ class GroupFits(Mapping[Hashable, Fit]):
         return len(self._parts)
 
     def __repr__(self) -> str:
-        return f"<Fits of {len(self):,} groups: {self._whole.blanks.gaps.sum():,} gaps>"
+        return f"<Fits of {len(self):,} groups: {self._whole.incomplete.gaps.sum():,} gaps>"
 
     def summary(self) -> pd.DataFrame:
         """A row for each group: its size, components, sweeps, worst R-hat and warnings."""
         rows = [
             {
                 "rows": len(own.data),
-                "respondents": own.blanks.answered.sum(),
-                "components": len(own.posterior.best.log_weights),
-                "sweeps": own.posterior.schedule.sweeps,
+                "respondents": own.incomplete.answered.sum(),
+                "components": len(own.model.best.log_weights),
+                "sweeps": own.model.run.schedule.sweeps,
                 "r_hat": own.diagnostics()["r_hat"].max(),
                 "warnings": " ".join(own.warnings),
             }
@@ -84,8 +84,7 @@ class GroupFits(Mapping[Hashable, Fit]):
         """
         parts = list(self._parts.values())
         result = impute_parts(self._whole, parts, as_list(scenario), m, resolve_seed(rng))
-        for note in result.warnings:
-            warnings.warn(note, ScenarioWarning, stacklevel=2)
+        warn(*result.warnings)
         return result
 
 
@@ -112,10 +111,7 @@ def fit_groups(
         rng: A seed or generator. Results do not depend on where the groups are fitted.
         **options: The other arguments of `fit`, except `nonrespondents`.
     """
-    from joblib import Parallel, delayed
-    from joblib.parallel import get_active_backend
-
-    seed, keys = resolve_seed(rng), listed(by, unwrap(data)[0], "by")
+    seed, keys = resolve_seed(rng), column_names(by, unwrap(data)[0], "by")
     if not keys:
         raise SettingError("by must name the column that labels the groups.")
     if options.get("nonrespondents"):
@@ -123,37 +119,25 @@ def fit_groups(
     Schedule(**{key: options[key] for key in vars(Schedule()) if key in options})
     whole = _read(data, keys, items, options | {"threads": threads})
     shared, groups = options | _settled(whole, keys), _rows_by_group(whole, keys)
-    # Data go inside the function, since Dask cannot recover an argument that a lost worker held.
     jobs = (
         partial(_fit_group, whole.data.iloc[rows], shared, stream(seed, f"group {label}"))
         for label, rows in groups.items()
     )
-    backend, workers = get_active_backend()
-    parallel = Parallel(
-        workers or thread_count(threads),
-        prefer="threads",
-        return_as="generator" if backend.supports_return_generator else "list",
-    )
-    outcomes: dict[Hashable, Any] = {}
     with progress_bar(progress) as report, _quietly():
-        for outcome, label in zip(parallel(delayed(job)() for job in jobs), groups, strict=True):
-            outcomes[label] = outcome
-            report("Fitting groups", len(groups), len(outcomes))
+        done = run_on_backend(jobs, threads, partial(report, "Fitting groups", len(groups)))
+    outcomes: dict[Hashable, Any] = dict(zip(groups, done, strict=True))
     if failed := {k: v for k, v in outcomes.items() if isinstance(v, MnarImputeError)}:
         label, error = next(iter(failed.items()))
         raise type(error)(
             f"{len(failed):,} of {len(groups):,} groups cannot be fitted: {list(failed)[:10]}. "
             f"Merge a small group with a similar one. {naming(label, error)}"
         )
-    parts = {label: Part(label, groups[label], own) for label, own in outcomes.items()}
+    parts = {k: Part(k, groups[k], replace(own, threads=threads)) for k, own in outcomes.items()}
     for part in parts.values():
-        part.fit.threads = threads
-        part.require_covers(whole)
-    lagging = {k: not own.posterior.laggards().empty for k, own in outcomes.items()}
-    for category, wanted in ((DataWarning, False), (ConvergenceWarning, True)):
-        chosen = (label for label in parts if lagging[label] == wanted)
-        notes = [naming(k, note) for k in chosen for note in outcomes[k].warnings[-1:]]
-        _warn_once(notes, category)
+        part.require_covers(whole.incomplete)
+    last = [note for part in parts.values() for note in part.framed(part.fit.warnings[-1:])]
+    for category in (DataWarning, ConvergenceWarning):
+        warn(*first_of([note for note in last if note.category is category]))
     return GroupFits(whole, parts, seed)
 
 
@@ -169,20 +153,20 @@ def _read(data: Any, keys: list[Hashable], items: Names, options: dict[str, Any]
 
 def _settled(whole: Fit, keys: list[Hashable]) -> dict[str, Any]:
     """The arguments that make each group read its columns as the whole table did."""
-    schema, design, columns = whole.schema, whole.design, dict(whole.arguments["columns"])
-    covariates = [name for name in whole.covariates if name not in (*keys, *schema.design)]
+    codebook, design, columns = whole.codebook, whole.design, dict(whole.arguments["columns"])
+    covariates = [name for name in whole.covariates if name not in (*keys, *codebook.design)]
     for name in whole.items + covariates:
         stated = columns.get(name, Column())
-        kind = schema.kinds[name] if schema.kinds[name] != "constant" else None
-        if name not in whole.items and name in schema.nominals and name in schema.scales:
+        kind = codebook.kinds[name] if codebook.kinds[name] != "constant" else None
+        if name not in whole.items and name in codebook.nominals and name in codebook.numeric:
             kind = None  # number codes with both a trend and effects
-        applies = schema.applies.get(name, "always")
+        applies = codebook.applies.get(name, "always")
         columns[name] = replace(stated, kind=kind, missing=stated.codes, applies=applies)
     return {
         "items": whole.items,
         "covariates": covariates,
         "columns": columns,
-        "rules": list(dict.fromkeys(rule.text for rule in schema.rules)),
+        "rules": list(dict.fromkeys(rule.text for rule in whole.constraints.rules)),
         "identities": False,
         "screen": False,
         # Only these are predictors; variances are worked out on the whole table.
@@ -199,7 +183,7 @@ def _rows_by_group(whole: Fit, keys: list[Hashable]) -> dict[Hashable, Ints]:
     rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     found: list[Any] = distinct.tolist()
     names = found if len(keys) > 1 else [label[0] for label in found]
-    return {names[code]: rows[code] for code in np.unique(codes[whole.blanks.rows])}
+    return {names[code]: rows[code] for code in np.unique(codes[whole.incomplete.rows])}
 
 
 def _fit_group(
@@ -215,13 +199,3 @@ def _fit_group(
 
 def _quietly() -> AbstractContextManager[object]:
     return warnings.catch_warnings(action="ignore", category=MnarImputeWarning)
-
-
-def _warn_once(notes: list[str], category: type[Warning]) -> None:
-    if notes:
-        more = (
-            f" GroupFits.summary() has {len(notes) - 1:,} more groups' warnings."
-            if notes[1:]
-            else ""
-        )
-        warnings.warn(notes[0] + more, category, stacklevel=3)

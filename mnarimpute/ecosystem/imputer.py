@@ -99,8 +99,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
 
 def _averaged(imputations: Imputations) -> Imputations:
     """One imputation: the mean of each number, and the commonest of each label."""
-    blanks, cells = imputations.blanks, imputations.cells
-    labelled = np.repeat([v.labels is not None for v in blanks.variables], blanks.gaps.sum(axis=0))
+    table, cells = imputations.incomplete, imputations.cells
+    labelled = np.repeat([v.labels is not None for v in table.variables], table.gaps.sum(axis=0))
     typical = cells.mean(axis=0)
     if labelled.any():
         from scipy.stats import mode

@@ -11,8 +11,9 @@ from mnarimpute.followup.checks import amount, unit_nonrespondents
 from mnarimpute.followup.influence import influences
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis
+from mnarimpute.notices import warn
 from mnarimpute.sensitivity.comparing import named
-from mnarimpute.sensitivity.trials import Scenarios, Trials, one_term, warn
+from mnarimpute.sensitivity.shared import Scenarios, SharedDraws, one_term, warnings_under
 from mnarimpute.streams import Seed
 
 MOST_VERSIONS = 20_000_000  # imputed rows held at once, over all scenarios
@@ -38,16 +39,17 @@ def call_list(
     `unit_cost` is a number or the name of a column. `rows` is "unit" nonrespondents, "item"
     nonrespondents or "all". These units are no random sample: do not mark them in `followup=`.
     """
-    trials, scenarios = Trials.of(fit, m, rng), named(scenarios)
-    incomplete, chosen = fit.blanks.rows, _candidates(fit, rows)
+    shared, scenarios = SharedDraws.of(fit, m, rng), named(scenarios)
+    incomplete, chosen = fit.incomplete.rows, _candidates(fit, rows)
     costs = _costs(fit, unit_cost, chosen)
     if m * len(scenarios) * len(incomplete) > MOST_VERSIONS:
         raise SettingError(
             f"{len(incomplete):,} incomplete rows under {len(scenarios)} scenario(s) allow at most "
             f"m={MOST_VERSIONS // (len(scenarios) * len(incomplete))}. Lower m, or drop scenarios."
         )
-    sets = [trials.impute(scenario) for scenario in scenarios.values()]
-    warn([f"{n}: {w}" for n, own in zip(scenarios, sets, strict=True) for w in own.warnings])
+    sets = [shared.impute(scenario) for scenario in scenarios.values()]
+    for name, own in zip(scenarios, sets, strict=True):
+        warn(*warnings_under(name, own.warnings))
     term = one_term(sets[0].pool(estimand), term)
     if (parts := influences(sets, estimand, term)) is None:
         raise SettingError("A call list needs one estimand, such as Total('y'), not a function.")
@@ -61,7 +63,7 @@ def call_list(
     columns = {"position": chosen, "gain": gain, "cost": costs, "gain_per_cost": gain / costs}
     table = pd.DataFrame(columns, fit.data.index[chosen]).iloc[order].assign(uncertainty=left)
     table.insert(0, "rank", np.arange(1, len(table) + 1))
-    table.attrs = {"term": term, "uncertainty": float(unknown.std()), "seed": trials.seed}
+    table.attrs = {"term": term, "uncertainty": float(unknown.std()), "seed": shared.seed}
     return table
 
 
@@ -80,8 +82,8 @@ def _candidates(fit: Fit, rows: str) -> Ints:
     require_choice("rows", rows, ["unit", "item", "all"])
     if rows == "unit":
         return unit_nonrespondents(fit)
-    incomplete = fit.blanks.rows
-    chosen = incomplete[fit.blanks.answered[incomplete] | (rows == "all")]
+    incomplete = fit.incomplete.rows
+    chosen = incomplete[fit.incomplete.answered[incomplete] | (rows == "all")]
     if not len(chosen):
         raise DataError("No respondent has a gap, so there is no item nonrespondent to call.")
     return chosen

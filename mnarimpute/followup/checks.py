@@ -4,9 +4,8 @@ import math
 from typing import Any
 
 from mnarimpute.arrays import Ints
-from mnarimpute.errors import DataError, SettingError
+from mnarimpute.errors import DataError, SettingError, require_finite
 from mnarimpute.imputation.fitted import Fit
-from mnarimpute.sensitivity.trials import require_finite
 
 
 def amount(name: str, value: Any, *, positive: bool = False, most: float = math.inf) -> float:
@@ -21,7 +20,7 @@ def amount(name: str, value: Any, *, positive: bool = False, most: float = math.
 
 def unit_nonrespondents(fit: Fit) -> Ints:
     """The positions of the rows that were asked something and answered nothing."""
-    rows = fit.blanks.rows[~fit.blanks.answered[fit.blanks.rows]]
+    rows = fit.incomplete.rows[~fit.incomplete.answered[fit.incomplete.rows]]
     if not len(rows):
         raise DataError(
             "The fit has no unit nonrespondents, so there is nobody to follow up. Give each a row "

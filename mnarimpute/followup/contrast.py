@@ -12,19 +12,19 @@ from mnarimpute.errors import DataError, SettingError
 from mnarimpute.followup.checks import amount
 from mnarimpute.followup.measures import Answers, moments
 from mnarimpute.imputation.fitted import Fit
-from mnarimpute.imputation.fitting import refit
 from mnarimpute.inference import Design
 from mnarimpute.inference.variance import Sample, Scores
 from mnarimpute.mcmc import Schedule
 from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.comparing import named, stacked
-from mnarimpute.sensitivity.trials import Scenarios, Trials
+from mnarimpute.sensitivity.shared import Scenarios, SharedDraws
 from mnarimpute.streams import Seed
-from mnarimpute.table.intake import blankable, followed_up
+from mnarimpute.table.incomplete import IncompleteTable
+from mnarimpute.table.intake import blankable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Contrast(Shown):
+class FollowupContrast(Shown):
     """A follow-up beside the first respondents. `mnarimpute.followup_contrast` makes it.
 
     Attributes:
@@ -73,13 +73,13 @@ def followup_contrast(
     m: int = 400,
     level: float = 0.95,
     rng: Seed = None,
-) -> Contrast:
+) -> FollowupContrast:
     """Compare a fit's follow-up with its first respondents, and test scenarios against it.
 
     The follow-up's answers are hidden, the model is refitted, and they are imputed `m` times under
     each scenario. A scenario is implausible if the real answers' means lie outside those draws.
     """
-    trials, scenarios = Trials.of(fit, m, rng), named(scenarios)
+    shared, scenarios = SharedDraws.of(fit, m, rng), named(scenarios)
     if (m + 1) * (1 - amount("level", level, positive=True, most=0.999)) <= 1:
         raise SettingError(f"With m={m} nothing could be implausible at level={level}. Raise m.")
     late, answers = _won(fit), Answers.of(fit)
@@ -88,9 +88,9 @@ def followup_contrast(
     observed = moments(given[:, late], weights)[0]
     terms = pd.Index(list(answers.columns), name="term", tupleize_cols=False)
 
-    trials, predictions, p_values = replace(trials, source=_before(fit, late, trials.seed)), {}, []
+    shared, predictions, p_values = replace(shared, source=_before(fit, late, shared.seed)), {}, []
     for name, scenario in scenarios.items():
-        imputations = trials.impute(scenario)
+        imputations = shared.impute(scenario)
         drawn = np.array([answers.read(imputations.table(t, fit.items))[:, late] for t in range(m)])
         drawn[:, np.isnan(given[:, late])] = np.nan  # only the cells that were answered count
         means = pd.DataFrame(moments(drawn, weights)[0], columns=terms)
@@ -102,7 +102,9 @@ def followup_contrast(
         p_values.append(largest_miss_p_value(means, observed))
     tested = pd.Series(p_values, pd.Index(list(scenarios), name="scenario", tupleize_cols=False))
     differences = _differences(given, late, sample).set_axis(terms)
-    return Contrast(differences, stacked(predictions), tested, int(late.sum()), level, trials.seed)
+    return FollowupContrast(
+        differences, stacked(predictions), tested, int(late.sum()), level, shared.seed
+    )
 
 
 def largest_miss_p_value(drawn: pd.DataFrame, observed: Floats) -> float:
@@ -118,10 +120,10 @@ def largest_miss_p_value(drawn: pd.DataFrame, observed: Floats) -> float:
 
 def _won(fit: Fit) -> Flags:
     """The rows that answered in the follow-up."""
-    if (marker := fit.schema.followup) is None:
+    if (marker := fit.codebook.followup) is None:
         raise SettingError("The fit has no follow-up. Name its column with fit(..., followup=).")
-    late = followed_up(fit.data[marker]) & fit.blanks.answered
-    if (late == fit.blanks.answered).all():
+    late = fit.incomplete.followed_up & fit.incomplete.answered
+    if (late == fit.incomplete.answered).all():
         raise DataError(f"{marker!r} marks every row with an answer, so none is left to compare.")
     return late
 
@@ -131,11 +133,10 @@ def _before(fit: Fit, late: Flags, seed: int) -> Fit:
     data = fit.data.copy(deep=False)
     for name in fit.items:
         data[name] = blankable(data[name]).mask(late)
-    schema = replace(fit.schema, design={**fit.schema.design, fit.schema.followup: "other"})
-    run = fit.posterior.schedule
+    codebook = replace(fit.codebook, design={**fit.codebook.design, fit.codebook.followup: "other"})
+    run = fit.model.run.schedule
     schedule = Schedule(fit.arguments.get("components"), run.chains, run.warmup, run.sweeps)
-    first = replace(fit, schema=schema, dtypes=dict(data.dtypes))
-    return refit(first, data, None, schedule, seed)
+    return fit.refit(IncompleteTable(codebook, data, dict(data.dtypes)), schedule, seed)
 
 
 def _differences(given: Floats, late: Flags, sample: Sample) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from mnarimpute.inference.domains import Domains
 from mnarimpute.inference.estimands import Linearised
 from mnarimpute.inference.variance import Sample
 from mnarimpute.sensitivity.baseline import sample_of
-from mnarimpute.sensitivity.trials import listed
+from mnarimpute.sensitivity.shared import estimands_in
 
 
 def influences(
@@ -27,8 +27,8 @@ def influences(
     for the user's function, which has no linearisation.
     """
     first, draws = sets[0], range(0, len(sets[0]), step)
-    shape = len(sets), len(draws), len(first.blanks.rows)
-    for entry in listed(estimand):
+    shape = len(sets), len(draws), len(first.incomplete.rows)
+    for entry in estimands_in(estimand):
         table, sample = _stacked(sets, draws, entry.columns(first.columns))
         columns = Columns(Frames([table]))
         domains = Domains(columns, sample, as_names(entry.by, "by"))
@@ -46,7 +46,7 @@ def _stacked(
 
     Taken as one table, they are all linearised at the same estimate.
     """
-    sample, rows = sample_of(sets[0]), sets[0].blanks.rows
+    sample, rows = sample_of(sets[0]), sets[0].incomplete.rows
     complete = np.setdiff1d(np.arange(len(sample.weights)), rows)
     versions = [imputations.table(t, names).iloc[rows] for imputations in sets for t in draws]
     table = pd.concat([*versions, sets[0].table(0, names).iloc[complete]], ignore_index=True)

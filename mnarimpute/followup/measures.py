@@ -25,7 +25,7 @@ class Answers:
     def of(cls, fit: Fit) -> Self:
         columns: dict[Hashable, tuple[Variable, int | None]] = {}
         for name in fit.items:
-            variable = fit.schema.variables[name]
+            variable = fit.codebook.variables[name]
             if variable.labels is None:
                 columns[name] = variable, None
                 continue

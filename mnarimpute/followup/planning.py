@@ -12,20 +12,21 @@ from mnarimpute.followup.checks import amount
 from mnarimpute.followup.influence import influences
 from mnarimpute.followup.measures import Answers
 from mnarimpute.followup.plan import Plan
-from mnarimpute.followup.rehearsal import (
-    Outcome,
-    Rehearsal,
+from mnarimpute.followup.simulation import (
+    FollowupOutcome,
     Repeat,
+    Simulation,
     estimates_of,
     surplus_variance,
 )
-from mnarimpute.followup.waves import PerStratum, Strata, luck_edges, neyman_shares
+from mnarimpute.followup.waves import PerStratum, Strata, neyman_shares, quantile_edges
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis, analyse, combine
+from mnarimpute.notices import warn
 from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.baseline import sample_of
 from mnarimpute.sensitivity.comparing import named
-from mnarimpute.sensitivity.trials import Scenarios, Trials, one_term, warn
+from mnarimpute.sensitivity.shared import Scenarios, SharedDraws, one_term, warnings_under
 from mnarimpute.streams import Seed
 
 MOST_REPEATS, MOST_SIZES = 1_000, 100
@@ -74,18 +75,19 @@ def plan_followup(
         progress: Whether to show a progress bar; by default on a terminal or in a notebook.
         rng: A seed or generator. `Plan.seed` replays the run.
     """
-    trials, scenarios = Trials.of(fit, STEP, rng), named(scenarios)
+    shared, scenarios = SharedDraws.of(fit, STEP, rng), named(scenarios)
     repeats = min(max(ROWS_REFITTED // len(fit.data), 12), 40) if repeats is None else repeats
     require_count("repeats", repeats, 4, MOST_REPEATS)
-    trials = replace(trials, m=STEP * repeats)
+    shared = replace(shared, m=STEP * repeats)
     frame, tolerance = Strata.of(fit, strata), amount("tolerance", tolerance)
     tried, fixed_cost = _sizes(sizes, len(frame.rows)), amount("fixed_cost", fixed_cost)
     budget = None if budget is None else amount("budget", budget)
     costs = frame.each("unit_cost", unit_cost)
     rates = frame.each("response_rate", response_rate, positive=True, most=1)
 
-    mar, truths = trials.impute(MAR()), [trials.impute(each) for each in scenarios.values()]
-    warn([f"{n}: {w}" for n, own in zip(scenarios, truths, strict=True) for w in own.warnings])
+    mar, truths = shared.impute(MAR()), [shared.impute(each) for each in scenarios.values()]
+    for name, own in zip(scenarios, truths, strict=True):
+        warn(*warnings_under(name, own.warnings))
     analysed = analyse(mar, estimand, mar.design)
     pooled = combine(analysed).dropna(subset="estimate")
     terms = pooled.index if term is None else [one_term(pooled, term)]
@@ -93,24 +95,24 @@ def plan_followup(
     targets = [estimates_of(own, estimand).reindex(columns=now.columns) for own in truths]
     worst = ((now.mean() - pd.concat(targets)) ** 2).mean().idxmax()
     parts = influences([mar, *truths], estimand, worst, STEP)
-    surprises = np.zeros((len(truths), repeats, len(frame.rows)))
+    residuals = np.zeros((len(truths), repeats, len(frame.rows)))
     if parts is not None:
-        surprises = (parts[1:] - parts[0].mean(axis=0))[
-            ..., fit.blanks.rows.searchsorted(frame.rows)
+        residuals = (parts[1:] - parts[0].mean(axis=0))[
+            ..., fit.incomplete.rows.searchsorted(frame.rows)
         ]
 
-    shares = _shares(allocation, frame, None if parts is None else surprises, costs, rates)
+    shares = _shares(allocation, frame, None if parts is None else residuals, costs, rates)
     contacted = np.array([frame.allocate(shares, size) for size in tried])
     answers, weights = Answers.of(fit), sample_of(mar).weights
-    rehearsal = Rehearsal(
-        estimand, now.columns, answers, weights, frame, contacted, rates, repeats, trials.seed
+    simulation = Simulation(
+        estimand, now.columns, answers, weights, frame, contacted, rates, repeats, shared.seed
     )
     tasks = (
-        Repeat(r, own.table(STEP * r, fit.items), surprises[s, r])
+        Repeat(r, own.table(STEP * r, fit.items), residuals[s, r])
         for s, own in enumerate(truths)
         for r in range(repeats)
     )
-    runs = rehearsal.run_all(fit, tasks, len(truths) * repeats, progress)
+    runs = simulation.run_all(fit, tasks, len(truths) * repeats, progress)
 
     waves = [{"cost": fixed_cost * n.any() + n @ costs, "answers": n @ rates} for n in contacted]
     rows = [
@@ -122,7 +124,7 @@ def plan_followup(
     names = pd.Index(list(scenarios), tupleize_cols=False)
     index = pd.MultiIndex.from_product([names, tried], names=["scenario", "size"])
     spread = pd.DataFrame(contacted, pd.Index(tried, name="size"), frame.labels)
-    return Plan(pd.DataFrame(rows, index), spread, tolerance, budget, trials.seed)
+    return Plan(pd.DataFrame(rows, index), spread, tolerance, budget, shared.seed)
 
 
 def _sizes(sizes: Iterable[int], nonrespondents: int) -> list[int]:
@@ -141,7 +143,7 @@ def _sizes(sizes: Iterable[int], nonrespondents: int) -> list[int]:
 def _shares(
     allocation: str | Mapping[Hashable, float],
     strata: Strata,
-    surprises: Floats | None,
+    residuals: Floats | None,
     costs: Floats,
     rates: Floats,
 ) -> Floats:
@@ -150,16 +152,16 @@ def _shares(
     require_choice("allocation", allocation, ["proportional", "optimal"])
     if allocation == "proportional":
         return strata.counts.astype(float)
-    if strata.labels.name is None or surprises is None:
+    if strata.labels.name is None or residuals is None:
         raise SettingError("allocation='optimal' needs strata= and one estimand, not a function.")
-    return neyman_shares(strata, surprises.reshape(-1, len(strata.rows)), costs, rates)
+    return neyman_shares(strata, residuals.reshape(-1, len(strata.rows)), costs, rates)
 
 
 def _summary(
-    target: pd.DataFrame, outcomes: list[Outcome], stopped: pd.DataFrame | None
+    target: pd.DataFrame, outcomes: list[FollowupOutcome], stopped: pd.DataFrame | None
 ) -> dict[str, object]:
     """One row of the table. `stopped` has the estimates with no follow-up, for that row alone."""
-    chances = np.diff(luck_edges(len(outcomes)))
+    chances = np.diff(quantile_edges(len(outcomes)))
     if stopped is None:
         errors = pd.DataFrame(np.array([o.estimates for o in outcomes]) - target.iloc[::STEP])
         squares = errors**2 - np.array([o.surplus for o in outcomes])
@@ -181,7 +183,7 @@ def _summary(
 def _average(values: Floats, weights: Floats) -> tuple[float, float]:
     """A weighted mean over the repeats that have a value, and its Monte Carlo error.
 
-    The repeats are in order of luck, so second differences leave only their noise.
+    The repeats are in order of their quantiles, so second differences leave only their noise.
     """
     values, weights = values[~np.isnan(values)], weights[~np.isnan(values)]
     if len(values) < 3:

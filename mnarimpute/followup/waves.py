@@ -81,16 +81,16 @@ class Strata:
         return np.bincount(self.codes[taken], minlength=len(self.counts))
 
 
-def neyman_shares(strata: Strata, surprises: Floats, costs: Floats, rates: Floats) -> Floats:
-    """N_h S_h/√(c_h r_h), with S_h the root mean square of (draws, nonrespondents) `surprises`."""
-    spread = np.sqrt(strata.means(np.mean(surprises**2, axis=0)))
+def neyman_shares(strata: Strata, residuals: Floats, costs: Floats, rates: Floats) -> Floats:
+    """N_h S_h/√(c_h r_h), with S_h the root mean square of (draws, nonrespondents) `residuals`."""
+    spread = np.sqrt(strata.means(np.mean(residuals**2, axis=0)))
     return np.asarray(strata.counts * spread / np.sqrt(np.maximum(costs, 1e-12) * rates))
 
 
-def luck_edges(repeats: int) -> Floats:
-    """Cut 0 to 1 into a band of luck for each repeat, narrow at the ends where errors are large.
+def quantile_edges(repeats: int) -> Floats:
+    """A band of quantiles for each repeat, narrow at the ends where errors are large.
 
-    >>> luck_edges(3).round(2).tolist()
+    >>> quantile_edges(3).round(2).tolist()
     [0.0, 0.25, 0.75, 1.0]
     """
     return np.asarray((1 - np.cos(np.linspace(0, np.pi, repeats + 1))) / 2)
@@ -101,13 +101,13 @@ def draw_answerers(
     strata: Strata,
     contacted: Ints,
     rates: Floats,
-    surprises: Floats,
-    luck: float,
+    residuals: Floats,
+    quantile: float,
 ) -> Ints:
     """The rows that answer in a stratified random follow-up.
 
-    Of many such samples, this is the one whose Horvitz–Thompson error in `surprises` stands at the
-    quantile `luck`. With `luck` uniform that is still a random sample.
+    Of many such samples, this is the one whose Horvitz–Thompson error in `residuals` stands at the
+    given `quantile`. With that drawn uniformly, it is still a random sample.
     """
     slots: Flags = strata.places < contacted[strata.codes]
     codes = strata.codes[slots]
@@ -115,6 +115,6 @@ def draw_answerers(
     picks = np.argsort(strata.codes + rng.random((count, len(slots))))[:, slots]
     answered = rng.random(picks.shape) < rates[codes]
     weights = strata.counts[codes] / (contacted * rates)[codes]
-    errors = (strata.centred(surprises)[picks] * answered) @ weights
-    chosen = np.argsort(errors, kind="stable")[int(luck * count)]
+    errors = (strata.centred(residuals)[picks] * answered) @ weights
+    chosen = np.argsort(errors, kind="stable")[int(quantile * count)]
     return np.asarray(strata.rows[picks[chosen, answered[chosen]]])

@@ -1,37 +1,28 @@
 """Turning MAR imputations into those of a list of scenarios."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mnarimpute.arrays import Flags, Floats, Ints
-from mnarimpute.imputation.drawing import Batch, Draw, Drawer
-from mnarimpute.imputation.racing import Race, Weighting, product
-from mnarimpute.imputation.reference import Ranked
-from mnarimpute.imputation.weighting import Reweighting, Tilting
+from mnarimpute.arrays import Flags, Floats, Ints, distinct_rows
+from mnarimpute.candidates import Candidates, Draw, Predictive
+from mnarimpute.imputation.accepting import Base
 from mnarimpute.jobs import run_jobs
-from mnarimpute.mixture.draws import Mixture
-from mnarimpute.mixture.matrix import distinct_rows
+from mnarimpute.notices import Notice
 from mnarimpute.scenarios.kinds import Reweight, Scale, Scenario, Shift, Tilt, describe
 from mnarimpute.scenarios.moves import Move
+from mnarimpute.scenarios.resampling import Resampler, Weighting, product
 from mnarimpute.scenarios.reweighting import blunt_top, out_of_reach
+from mnarimpute.scenarios.tails import thin_tails
 from mnarimpute.scenarios.targets import Target, require_reached
+from mnarimpute.scenarios.tilting import Tilting
+from mnarimpute.scenarios.weighting import Reweighting
 from mnarimpute.streams import stream
 
 WORTH_THREADS = 100_000  # cells; on fewer, shifts and scalings would only queue for the GIL
 TRIES = 6  # at meeting π*
 SLACK = 0.003  # by which a share may miss it, beyond three Monte Carlo standard errors
-
-
-class Base(NamedTuple):
-    """The MAR imputations that all scenarios with one seed start from."""
-
-    settings: tuple[int, int, str]  # the seed, m, and which draws
-    mixtures: list[Mixture]
-    keys: list[int]
-    cells: Floats  # (m, gaps)
-    rounds: np.ndarray  # (m, incomplete rows)
 
 
 def nest_count(scenarios: list[Scenario], m: int) -> int | None:
@@ -59,39 +50,29 @@ class Tally(NamedTuple):
 class Departures:
     """Weightings come first and jointly; then shifts and scalings, in their order."""
 
-    def __init__(
-        self,
-        scenarios: list[Scenario],
-        drawer: Drawer,
-        ranked: Callable[[str, Hashable | None], Ranked],
-    ) -> None:
-        self.scenarios, self.drawer, self.blanks = scenarios, drawer, drawer.blanks
+    def __init__(self, scenarios: list[Scenario], predictive: Predictive, seed: int) -> None:
+        """The `seed` fixes the draws of uncertain parameters."""
+        self.scenarios, self.predictive, self.seed = scenarios, predictive, seed
+        self.constraints, self.table = predictive.constraints, predictive.constraints.table
         self.weightings = [
-            Tilting(s, drawer)
-            if isinstance(s, Tilt)
-            else Reweighting(s, drawer, ranked(s.origin, s.rank_by))
+            Tilting(s, predictive) if isinstance(s, Tilt) else Reweighting(s, predictive)
             for s in scenarios
             if isinstance(s, Tilt | Reweight)
         ]
-        self.moves = [Move(s, self.blanks) for s in scenarios if isinstance(s, Shift | Scale)]
+        self.moves = [Move(s, self.constraints) for s in scenarios if isinstance(s, Shift | Scale)]
         self.steps: list[Tilting | Reweighting | Move] = [*self.weightings, *self.moves]
-        self._reached = {step: np.zeros_like(self.blanks.free) for step in self.steps}
+        self._reached = {step: np.zeros_like(self.table.gaps) for step in self.steps}
 
-    def warnings(self) -> Iterator[str]:
-        for step in self.weightings:
-            if isinstance(step, Reweighting):
-                yield from blunt_top(step.scenario, np.exp(step.reference.mixture.log_weights))
-
-    def apply(self, base: Base, threads: int) -> tuple[Floats, Flags]:
-        """The cells of every imputation, and which of the gaps the scenarios reached.
+    def apply(self, base: Base, threads: int) -> tuple[Floats, Flags, list[Notice]]:
+        """The cells of every imputation, which of the gaps the scenarios reached, and warnings.
 
         Carrying π* to a draw is exact only without covariates. So what the imputations achieve is
         measured, and if they miss π* they are drawn again with the aim corrected.
         """
         if not self.steps:
-            return base.cells, np.zeros(base.cells.shape[1], bool)
+            return base.cells, np.zeros(base.cells.shape[1], bool), []
         cells = np.empty_like(base.cells)
-        if not self.weightings and self.blanks.gaps.size < WORTH_THREADS:
+        if not self.weightings and self.table.gaps.size < WORTH_THREADS:
             threads = 1
         for tries_left in reversed(range(TRIES)):
             tallies: list[dict[Reweighting, Tally]] = [{} for _ in cells]
@@ -103,21 +84,26 @@ class Departures:
                     raise out_of_reach(step.scenario, tally.achieved)
                 step.correct((tally.intended + SLACK / 10) / (tally.achieved + SLACK / 10))
         for own, reached in self._reached.items():
-            require_reached(own.scenario, reached, self.blanks)
-        return cells, np.any(list(self._reached.values()), axis=0).T[self.blanks.gaps.T]
+            require_reached(own.scenario, reached, self.table)
+        gaps = np.any(list(self._reached.values()), axis=0).T[self.table.gaps.T]
+        return cells, gaps, list(self._warnings(cells, base.cells))
+
+    def _warnings(self, cells: Floats, under_mar: Floats) -> Iterator[Notice]:
+        for step in self.weightings:
+            if isinstance(step, Reweighting):
+                yield from blunt_top(step.scenario, step.reference.weights)
+        if self.weightings:
+            yield from thin_tails(self.table, cells, under_mar)
 
     def _job(
         self, base: Base, t: int, cells: Floats, tallies: dict[Reweighting, Tally]
     ) -> Iterator[int]:
         """Fill `cells` with imputation t."""
-        (seed, m, _), gaps = base.settings, self.blanks.gaps.T
+        m, gaps = len(base.draws), self.table.gaps.T
         nests = nest_count(self.scenarios, m) or 1
-        uniforms = nest_uniforms(seed, t * nests // m, nests)
+        uniforms = nest_uniforms(self.seed, t * nests // m, nests)
         drawn: dict[Any, Any] = {step: step.scenario.drawn(uniforms) for step in self.steps}
-        draw, values = (
-            Draw(base.mixtures[t], base.keys[t], base.rounds[t]),
-            self.blanks.given.copy(),
-        )
+        draw, values = base.draws[t], self.constraints.given.copy()
         values.T[gaps] = base.cells[t]
         if self.weightings:
             tallies |= self._weigh(drawn, draw, values, uniforms)
@@ -136,7 +122,7 @@ class Departures:
             groups = np.where(step.open, step.target.groups(values), -1)
             if not (rows := groups >= 0).any():
                 continue
-            np.copyto(self._reached[step], True, where=self.blanks.free & rows[:, None])
+            np.copyto(self._reached[step], True, where=self.constraints.free & rows[:, None])
             if isinstance(step, Tilting):
                 own = list(step.weightings(drawn[step], groups, draw))
             elif (solved := step.solve(drawn[step], rows, uniforms)).neutral:
@@ -152,13 +138,14 @@ class Departures:
         if not all(step.target.fixed for step in self.weightings):
             # The MAR draw chose the row's group, so it cannot also run as a fair candidate.
             draw = draw._replace(key=draw.key + 2)
-        race, applies = Race(self.drawer, draw, values), np.column_stack([p.rows for p in parts])
+        resampler = Resampler(self.predictive, draw, values)
+        applies = np.column_stack([part.rows for part in parts])
         examples, kinds = distinct_rows(applies)
         for kind, example in enumerate(examples):
             if joined := [part for part in parts if part.rows[example]]:
-                race.run(product(joined, kinds == kind), describe(self.scenarios))
+                resampler.run(product(joined, kinds == kind), describe(self.scenarios))
         return {
-            step: Tally(int(rows.sum()), intended, step.achieved(race, rows, multiplier))
+            step: Tally(int(rows.sum()), intended, step.achieved(resampler, rows, multiplier))
             for step, rows, intended, multiplier in targeted
             if applies[rows].sum(axis=1).max() == 1  # a joint weighting is meant to move π* on
         }
@@ -167,7 +154,7 @@ class Departures:
 def _confined(weighting: Weighting, target: Target, groups: Ints) -> Weighting:
     """A row chosen by an imputed cell is drawn again within its group, which keeps its size."""
 
-    def log_weight(batch: Batch) -> Floats:
+    def log_weight(batch: Candidates) -> Floats:
         rows = batch.rows.repeat(batch.valid.shape[1])
         stays = target.groups_of(rows, batch.values.reshape(len(rows), -1)) == groups[rows]
         return np.where(stays.reshape(batch.valid.shape), weighting.log_weight(batch), -np.inf)

@@ -1,91 +1,101 @@
 """A fitted mixture: what it found, and imputations from it under any scenario."""
 
-import html
-import warnings
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
-from mnarimpute.arrays import Flags, Floats
-from mnarimpute.errors import DataWarning, ScenarioWarning, require_choice, require_count
-from mnarimpute.imputation.convergence import Posterior
-from mnarimpute.imputation.departures import Base, Departures, nest_count
-from mnarimpute.imputation.drawing import Drawer
+from mnarimpute.candidates import Predictive, Ranked
+from mnarimpute.constraints.enforcing import Constraints
+from mnarimpute.display import as_html
+from mnarimpute.errors import require_choice, require_count
+from mnarimpute.imputation.accepting import Base, at_random
+from mnarimpute.imputation.departures import Departures
+from mnarimpute.imputation.findings import column_summary
 from mnarimpute.imputation.imputations import Imputations
-from mnarimpute.imputation.reference import Ranked, component_table, rank
-from mnarimpute.imputation.tails import thin_tails
+from mnarimpute.imputation.storage.archive import write_archive
+from mnarimpute.imputation.storage.contents import contents_of
 from mnarimpute.inference import Design
-from mnarimpute.jobs import run_jobs, thread_count
+from mnarimpute.jobs import thread_count
+from mnarimpute.mcmc import Schedule
+from mnarimpute.mixture import Model, PosteriorPredictive, refit_model
 from mnarimpute.mixture.prior import Prior
-from mnarimpute.scenarios.kinds import MAR, Reweight, Scenario, Tilt, as_list
-from mnarimpute.streams import Seed, resolve_seed, stream
-from mnarimpute.table.blanks import Blanks
-from mnarimpute.table.containers import Container, unwrap
-from mnarimpute.table.findings import column_summary, rule_breaks
-from mnarimpute.table.intake import blankable
-from mnarimpute.table.schema import Schema
-from mnarimpute.table.waves import novelties, take_in_wave, wave_schema
+from mnarimpute.notices import Notice, warn
+from mnarimpute.scenarios.kinds import MAR, Scenario, as_list
+from mnarimpute.streams import Seed, resolve_seed
+from mnarimpute.table.codebook.book import Codebook
+from mnarimpute.table.incomplete import IncompleteTable
+from mnarimpute.table.waves import new_rows, novelties
 
 MOST_IMPUTATIONS = 10_000
 MOST_CELLS = 1_000_000_000  # over all imputations, at 8 bytes each
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """The posterior of the mixture for one table. `mnarimpute.fit` makes it."""
 
-    data: pd.DataFrame  # with declared codes blank and added nonrespondents
-    dtypes: Mapping[Hashable, Any]  # as the user gave them
-    schema: Schema
+    constraints: Constraints  # with the table
+    model: Model
     design: Design | None
-    prior: Prior
-    posterior: Posterior
     seed: int
-    warnings: list[str]
-    threads: int | None = None
-    arguments: Mapping[str, Any] = field(default_factory=dict)  # the rest of the call to `fit`
-    container: Container = field(default_factory=Container)
-    _base: Base | None = field(default=None, init=False)
+    warnings: list[Notice]
+    threads: int | None
+    arguments: Mapping[str, Any]  # the rest of the call to `fit`
 
     def __repr__(self) -> str:
-        blanks, run = self.blanks, self.posterior.schedule
-        units = np.count_nonzero(~blanks.answered[blanks.rows])
+        table, run = self.incomplete, self.model.run.schedule
         return (
-            f"<Fit of {len(self.schema.items)} items: {blanks.answered.sum():,} respondents, "
-            f"{units:,} unit nonrespondents, {blanks.gaps.sum():,} gaps; "
-            f"{len(self.posterior.best.log_weights)} components; {run.chains} chains of "
+            f"<Fit of {len(self.items)} items: {table.answered.sum():,} respondents, "
+            f"{(~table.answered[table.rows]).sum():,} unit nonrespondents, {table.gaps.sum():,} "
+            f"gaps; {len(self.model.best.log_weights)} components; {run.chains} chains of "
             f"{run.sweeps:,} sweeps>"
         )
 
     def _repr_html_(self) -> str:
-        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.warnings)
-        return (  # the classes stop a notebook reading dollar signs as mathematics
-            f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(repr(self)[1:-1])}</p>'
-            f"{self.summary().to_html(escape=True, max_rows=60)}<ul>{notes}</ul></div>"
-        )
+        return as_html(repr(self)[1:-1], self.summary(), self.warnings, rows=60)
+
+    @property
+    def incomplete(self) -> IncompleteTable:
+        return self.constraints.table
+
+    @property
+    def codebook(self) -> Codebook:
+        return self.incomplete.codebook
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The table, with declared codes blank and added nonrespondents."""
+        return self.incomplete.data
+
+    @property
+    def prior(self) -> Prior:
+        return self.model.prior
 
     @property
     def items(self) -> list[Hashable]:
-        return list(self.schema.items)
+        return list(self.codebook.items)
 
     @property
     def covariates(self) -> list[Hashable]:
         """The columns besides the items that the model uses, design columns included."""
-        used = {*self.schema.scales, *self.schema.nominals} - set(self.schema.items)
+        used = {*self.codebook.numeric, *self.codebook.nominals} - set(self.items)
         return [name for name in self.data if name in used]
+
+    @cached_property
+    def predictive(self) -> Predictive:
+        return PosteriorPredictive(self.model, self.constraints)
 
     def summary(self) -> pd.DataFrame:
         """How each column was read: its role, kind, transform, gaps, bounds and rules."""
-        return column_summary(self.blanks)
+        return column_summary(self.constraints, self.model.describe)
 
     def violations(self) -> pd.DataFrame:
         """The observed rows that break a rule or a bound, with a column for each that is broken."""
-        breaks = pd.DataFrame(rule_breaks(self.blanks), index=self.data.index)
+        breaks = pd.DataFrame(self.constraints.violations(), index=self.data.index)
         return breaks[breaks.any(axis=1).to_numpy()]
 
     def diagnostics(self) -> pd.DataFrame:
@@ -93,7 +103,7 @@ class Fit:
 
         `impact` is how far the chains' differences move the completed column, in standard errors.
         """
-        return self.posterior.diagnostics.copy()
+        return self.model.run.diagnostics.copy()
 
     def components(
         self, origin: str = "minimum", *, rank_by: Hashable | None = None
@@ -103,7 +113,7 @@ class Fit:
         The origin is the low corner of the data, so that rank 1 holds the largest units, or the
         "mean", so that it holds the most extreme. `rank_by` ranks along one column alone.
         """
-        return component_table(self.ranked(origin, rank_by), self.schema)
+        return self.model.component_table(self.ranked(origin, rank_by))
 
     def impute(
         self,
@@ -121,124 +131,58 @@ class Fit:
         `data` gives new rows to fill instead, such as a late wave; the model is not refitted.
         """
         if data is not None:
-            return self._for_rows(data).impute(scenario, m=m, draws=draws, rng=rng)
+            table = new_rows(data, self.incomplete)
+            warn(*novelties(table, self.data))
+            model = self.model.for_codebook(table.codebook)
+            new = replace(self, constraints=replace(self.constraints, table=table), model=model)
+            return new.impute(scenario, m=m, draws=draws, rng=rng)
         scenarios, seed = as_list(scenario), resolve_seed(rng)
-        self.require_affordable(m)
+        require_affordable(m, self.incomplete)
         require_choice("draws", draws, ["all", "best"])
-        departures = Departures(scenarios, self.drawer, self.ranked)
-        base = self.at_random(seed, m, draws)
-        cells, reached = departures.apply(base, thread_count(self.threads))
-        result = self.assembled(scenarios, seed, cells, base.cells, reached)
-        if any(isinstance(scenario, Reweight | Tilt) for scenario in scenarios):
-            result.warnings.extend([*departures.warnings(), *thin_tails(result)])
-        for note in result.warnings:
-            warnings.warn(note, ScenarioWarning, stacklevel=2)
-        return result
+        departures, base = Departures(scenarios, self.predictive, seed), self.base(m, seed, draws)
+        cells, reached, notices = departures.apply(base, thread_count(self.threads))
+        warn(*notices)
+        drawn = cells, base.cells, reached, notices, self.model.encoding.distance
+        return Imputations(self.incomplete, self.design, scenarios, seed, *drawn)
 
     def save(self, path: str | Path) -> None:
         """Write the fit, its table included, to one file that `mnarimpute.load` reads."""
-        from mnarimpute.imputation.saving import save
-
-        save(self, path)
+        settings = self.design, self.seed, self.warnings, self.threads, self.arguments
+        write_archive(path, contents_of(self.constraints, self.model, *settings))
 
     def to_arviz(self) -> Any:
         """The monitored quantities, α, the number of components and the log density, for ArviZ."""
         import arviz
 
-        chains, draws = self.posterior.schedule.chains, self.posterior.draws
-        extra: dict[str, list[float]] = {
-            "alpha": [draw.concentration for draw in draws],
-            "components": [len(draw.log_weights) for draw in draws],
-            "log_density": [draw.log_density for draw in draws],
-        }
-        traces = {**self.posterior.traces} | {
-            k: np.reshape(v, (chains, -1)) for k, v in extra.items()
-        }
+        traces = {str(name): own for name, own in self.model.run.traces.items()}
+        traces |= self.model.parameter_traces()
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(posterior=traces)
         return arviz.from_dict({"posterior": traces})
 
     def ranked(self, origin: str = "minimum", by: Hashable | None = None) -> Ranked:
         """The reference draw on the model's scale, with its components in rank order."""
-        return rank(self.posterior.best, self.schema, self.posterior.guard, origin, by)
+        return self.model.ranked(origin, by)
 
-    @cached_property
-    def blanks(self) -> Blanks:
-        return Blanks(self.schema, self.data)
-
-    @cached_property
-    def drawer(self) -> Drawer:
-        return Drawer(self.blanks, self.posterior.guard, self.posterior.nudges)
-
-    def require_affordable(self, m: int) -> None:
-        require_count("m", m, 1, min(MOST_IMPUTATIONS, MOST_CELLS // (self.blanks.gaps.sum() + 1)))
-
-    def assembled(
-        self, scenarios: list[Scenario], seed: int, cells: Floats, under_mar: Floats, reached: Flags
-    ) -> Imputations:
-        """The imputations that have the given cells, shape (m, gaps), in this table's gaps."""
-        return Imputations(
-            blanks=self.blanks,
-            dtypes=self.dtypes,
-            design=self.design,
-            scenarios=scenarios,
-            seed=seed,
-            nests=nest_count(scenarios, len(cells)),
-            cells=cells,
-            under_mar=under_mar,
-            reached=reached,
-            container=self.container,
-        )
-
-    def at_random(self, seed: int, m: int, draws: str) -> Base:
-        """The MAR draws. The last are remembered, since sensitivity analyses ask for them often."""
-        if (base := self._base) and base.settings == (seed, m, draws):
-            return base
-        kept, rng = self.posterior.draws, stream(seed, "impute")
-        places = (rng.integers(len(kept)) + np.arange(m) * len(kept) // m) % len(kept)
-        mixtures = [kept[t] for t in places] if draws == "all" else [self.posterior.best] * m
-        drawer, gaps = self.drawer, self.blanks.gaps.T
-        base = Base(
-            (seed, m, draws),
-            mixtures,
-            rng.integers(2**62, size=m).tolist(),
-            np.empty((m, gaps.sum())),
-            np.empty((m, gaps.shape[1]), np.int8),
-        )
-
-        def job(t: int) -> Iterator[int]:
-            values, base.rounds[t] = drawer.at_random(base.mixtures[t], base.keys[t])
-            base.cells[t] = values.T[gaps]
-            yield 1
-
-        run_jobs([job(t) for t in range(m)], thread_count(self.threads))
-        base.cells.flags.writeable = False
-        self._base = base
+    def base(self, m: int, seed: int, draws: str = "all") -> Base:
+        # The last MAR imputations are remembered, since sensitivity analyses ask for them often.
+        if (base := self._remembered.get((m, seed, draws))) is None:
+            kept = self.model.draws if draws == "all" else [self.model.best] * len(self.model.draws)
+            base = at_random(self.predictive, kept, m, seed, thread_count(self.threads))
+            self._remembered.clear()
+            self._remembered[m, seed, draws] = base
         return base
 
-    def _for_rows(self, data: Any) -> "Fit":
-        """The same posterior with other rows to impute."""
-        frame, container = unwrap(data)
-        table = take_in_wave(frame, self.schema, self.data)
-        schema = wave_schema(table, self.schema)
-        for note in novelties(table, schema, self.data):
-            warnings.warn(note, DataWarning, stacklevel=3)
-        moved = [schema.scales[n].margin for n in self.schema.predictors if n in schema.responses]
-        posterior = _with_more_responses(self.posterior, moved) if moved else self.posterior
-        # A dtype is restored only if making codes blank was all that changed it.
-        dtypes = {
-            name: frame[name].dtype if blankable(frame[name]).dtype == dtype else dtype
-            for name, dtype in table.dtypes.items()
-        }
-        wave = replace(
-            self, data=table, dtypes=dtypes, schema=schema, posterior=posterior, container=container
-        )
-        wave.blanks = Blanks(schema, table, fitted=self.data)
-        return wave
+    def refit(self, table: IncompleteTable, schedule: Schedule, seed: int) -> Self:
+        # Other answers to the same questions, fitted on these scales and from these draws.
+        constraints = replace(self.constraints, table=table)
+        model = refit_model(self.model, constraints, schedule, seed)
+        return replace(self, constraints=constraints, model=model, seed=seed, threads=1)
+
+    @cached_property
+    def _remembered(self) -> dict[tuple[int, int, str], Base]:
+        return {}
 
 
-def _with_more_responses(posterior: Posterior, margins: list[float]) -> Posterior:
-    """The mixture is joint, so its predictors can be drawn as responses that no level affects."""
-    padding = ((0, 0), (len(margins), 0))
-    draws = tuple(draw._replace(effects=np.pad(draw.effects, padding)) for draw in posterior.draws)
-    return replace(posterior, draws=draws, guard=posterior.guard.with_covariates(np.array(margins)))
+def require_affordable(m: int, table: IncompleteTable) -> None:
+    require_count("m", m, 1, min(MOST_IMPUTATIONS, MOST_CELLS // (table.gaps.sum() + 1)))

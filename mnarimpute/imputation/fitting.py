@@ -1,36 +1,29 @@
 """From a table to a `Fit`."""
 
-import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from mnarimpute.errors import (
-    ConvergenceWarning,
-    DataError,
-    DataWarning,
-    SettingError,
-    require_columns,
-)
-from mnarimpute.imputation.atoms import match_shares
-from mnarimpute.imputation.convergence import Posterior, sample
+from mnarimpute.arguments import Names, column_names, several
+from mnarimpute.constraints.enforcing import Constraints
+from mnarimpute.constraints.finding import codebook_and_rules
+from mnarimpute.errors import DataError, SettingError, require_columns, require_type
+from mnarimpute.imputation.findings import doubts
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Design
 from mnarimpute.jobs import progress_bar, thread_count
 from mnarimpute.mcmc import Schedule
+from mnarimpute.mixture import fit_model
 from mnarimpute.mixture.prior import Prior
-from mnarimpute.streams import Seed, resolve_seed, stream
-from mnarimpute.table.blanks import Blanks
-from mnarimpute.table.codebook.roles import Request, assign_roles
+from mnarimpute.notices import warn
+from mnarimpute.streams import Seed, resolve_seed
+from mnarimpute.table.codebook.roles import Declarations, assign_roles
 from mnarimpute.table.column import Column
 from mnarimpute.table.containers import unwrap
-from mnarimpute.table.findings import doubts
-from mnarimpute.table.intake import followed_up, listed, take_in
-from mnarimpute.table.modelling import infer_schema
-
-Names = Hashable | Iterable[Hashable] | None
+from mnarimpute.table.incomplete import IncompleteTable
+from mnarimpute.table.intake import take_in
 
 
 def fit(
@@ -82,68 +75,42 @@ def fit(
     """
     seed, schedule = resolve_seed(rng), Schedule(components, chains, warmup, sweeps)
     prior, workers = Prior() if prior is None else prior, thread_count(threads)
-    if not isinstance(prior, Prior):
-        raise SettingError(f"prior must be a Prior, such as Prior.published(); got {prior!r}.")
+    require_type(prior, Prior, "prior must be a Prior, such as Prior.published()")
     frame, container = unwrap(data)
-    request = Request(
-        items=listed(items, frame, "items"),
-        covariates=listed(covariates, frame, "covariates"),
+    declared = Declarations(
+        items=None if items is None else column_names(items, frame, "items"),
+        covariates=None if covariates is None else column_names(covariates, frame, "covariates"),
         columns=_declarations(columns, frame),
         rules=_rule_texts(rules),
         screen=screen,
         identities=identities,
         added=nonrespondents,
     )
-    table = take_in(frame, request.codes, nonrespondents)
-    request = replace(request, design=_design_parts(design, followup, table, nonrespondents))
-    roles = assign_roles(table, request, _screened)
-    schema = infer_schema(table, request, roles)
-    blanks = Blanks(schema, table)
-    if followup is not None and not (followed_up(table[followup]) & blanks.answered).any():
+    taken = take_in(frame, declared.codes, nonrespondents)
+    declared = replace(declared, design=_design_parts(design, followup, taken, nonrespondents))
+    roles = assign_roles(taken, declared, _screened)
+    codebook, kept = codebook_and_rules(taken, declared, roles)
+    table = IncompleteTable(codebook, taken, dict(frame.dtypes), container)
+    if followup is not None and not (table.followed_up & table.answered).any():
         raise DataError(f"No row that {followup!r} marks has an answer. Leave followup= out.")
-    notes = [*roles.warnings, *doubts(blanks)]
-    for note in notes:
-        warnings.warn(note, DataWarning, stacklevel=2)
+    constraints = Constraints(table, kept)
+    warn(*(notices := [*roles.warnings, *doubts(constraints)]))
 
+    transforms = {name: column.transform for name, column in declared.columns.items()}
     with progress_bar(progress) as report:
-        posterior = sample(blanks, prior, schedule, seed, workers, report)
-    if prior.h is None:  # the published forms are left as published
-        nudges = match_shares(blanks, posterior.draws, posterior.guard, stream(seed, "calibration"))
-        posterior = replace(posterior, nudges=nudges)
-    if disagreement := _disagreement(posterior):
-        notes.append(disagreement)
-        warnings.warn(disagreement, ConvergenceWarning, stacklevel=2)
-    result = Fit(
-        data=table,
-        dtypes=dict(frame.dtypes),
-        schema=schema,
-        design=design,
-        prior=prior,
-        posterior=posterior,
-        seed=seed,
-        warnings=notes,
-        threads=threads,
-        arguments=vars(schedule) | _arguments(request, followup),
-        container=container,
-    )
-    result.blanks = blanks
-    return result
-
-
-def refit(
-    first: Fit, data: pd.DataFrame, followup: Hashable | None, schedule: Schedule, seed: int
-) -> Fit:
-    """Fit more answers in one thread, on the first fit's scales and from its draws."""
-    marker = {} if followup is None else {followup: "follow-up"}
-    schema = replace(first.schema, design={**first.schema.design, **marker})
-    blanks = Blanks(schema, data)
-    with progress_bar(False) as report:
-        starts = first.posterior.draws
-        posterior = sample(blanks, first.prior, schedule, seed, 1, report, starts)
-    posterior = replace(posterior, nudges=first.posterior.nudges)
-    result = replace(first, data=data, schema=schema, posterior=posterior, seed=seed)
-    result.blanks, result.threads = blanks, 1
-    return result
+        model = fit_model(constraints, transforms, prior, schedule, seed, workers, report)
+    warn(*(unconverged := list(model.run.warnings())))
+    arguments = vars(schedule) | {
+        "items": declared.items,
+        "covariates": declared.covariates,
+        "nonrespondents": nonrespondents,
+        "columns": declared.columns,
+        "rules": declared.rules,
+        "identities": None if identities else False,
+        "followup": followup,
+        "screen": screen,
+    }
+    return Fit(constraints, model, design, seed, notices + unconverged, threads, arguments)
 
 
 def _declarations(columns: object, data: pd.DataFrame) -> dict[Hashable, Column]:
@@ -155,34 +122,18 @@ def _declarations(columns: object, data: pd.DataFrame) -> dict[Hashable, Column]
 
 
 def _rule_texts(rules: object) -> list[str]:
-    if not isinstance(rules, Iterable | None):
-        raise SettingError(f"rules must be a list of texts; got {rules!r}.")
-    return [rules] if isinstance(rules, str) else list(() if rules is None else rules)
-
-
-def _arguments(request: Request, followup: Hashable | None) -> dict[str, Any]:
-    """The call to `fit`, as far as it is about the table."""
-    return {
-        "items": request.items,
-        "covariates": request.covariates,
-        "nonrespondents": request.added,
-        "columns": dict(request.columns),
-        "rules": list(request.rules),
-        "identities": None if request.identities else False,
-        "followup": followup,
-        "screen": request.screen,
-    }
+    require_type(rules, Iterable | None, "rules must be a list of texts")
+    return several(rules)
 
 
 def _design_parts(
     design: Design | None, followup: Hashable | None, table: pd.DataFrame, added: int
 ) -> dict[Hashable, str]:
     """The part that each design column plays; only strata and weights are predictors."""
-    marks = dict.fromkeys(listed(followup, table, "followup") or (), "follow-up")
+    marks = dict.fromkeys(column_names(followup, table, "followup"), "follow-up")
     if design is None:
         return marks
-    if not isinstance(design, Design):
-        raise SettingError(f"design must be a Design such as Design(weights='w'); got {design!r}.")
+    require_type(design, Design, "design must be a Design such as Design(weights='w')")
     if added and design.columns:
         raise SettingError(
             "nonrespondents= cannot go with a design, since the added rows would have no weights. "
@@ -200,15 +151,3 @@ def _screened(
     from mnarimpute.selection import screen
 
     return list(screen(data, items, covariates=covariates).selected)
-
-
-def _disagreement(posterior: Posterior) -> str | None:
-    worst = posterior.laggards()
-    if worst.empty:
-        return None
-    sweeps = posterior.schedule.sweeps or 0
-    return (
-        f"After {sweeps:,} sweeps the chains still disagree on {worst.index[0]} (R-hat "
-        f"{worst['r_hat'].iloc[0]:.2f}, {worst['ess'].iloc[0]:.0f} effective draws), so intervals "
-        f"may be off. Try sweeps={4 * sweeps}, or fewer columns; Fit.diagnostics() has the rest."
-    )

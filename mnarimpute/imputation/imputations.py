@@ -1,17 +1,18 @@
 """The completed tables of one scenario, kept as their imputed cells alone."""
 
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from html import escape
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
+from mnarimpute.candidates import Distance
+from mnarimpute.display import as_html
 from mnarimpute.errors import DataWarning, require_columns
+from mnarimpute.imputation.departures import nest_count
 from mnarimpute.inference import (
     Analysis,
     Design,
@@ -22,27 +23,25 @@ from mnarimpute.inference import (
     mechanism_share,
     pooled_covariance,
 )
+from mnarimpute.notices import Notice
 from mnarimpute.scenarios.kinds import Scenario, describe
-from mnarimpute.table.blanks import Blanks
-from mnarimpute.table.containers import Container
-from mnarimpute.table.intake import assemble, filled
+from mnarimpute.table.incomplete import IncompleteTable
+from mnarimpute.table.intake import assemble
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Imputations(Sequence[pd.DataFrame]):
     """A sequence of m completed DataFrames, each built when it is asked for."""
 
-    blanks: Blanks
-    dtypes: Mapping[Hashable, Any]
+    incomplete: IncompleteTable
     design: Design | None
     scenarios: list[Scenario]
     seed: int
-    nests: int | None
     cells: Floats  # (m, gaps) column by column
     under_mar: Floats
     reached: Flags  # (gaps,)
-    warnings: list[str] = field(default_factory=list)
-    container: Container = field(default_factory=Container)
+    warnings: list[Notice]
+    distance: Distance
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -54,18 +53,22 @@ class Imputations(Sequence[pd.DataFrame]):
     def __getitem__(self, index: int | slice) -> pd.DataFrame | list[pd.DataFrame]:
         chosen = range(len(self))[index]
         if isinstance(chosen, int):
-            return self.container.wrap(self.table(chosen))  # type: ignore[no-any-return]
+            return self.incomplete.container.wrap(self.table(chosen))  # type: ignore[no-any-return]
         return [self[i] for i in chosen]
 
     def __repr__(self) -> str:
         return (
             f"<{len(self)} imputations of {self.cells.shape[1]:,} cells in "
-            f"{len(self.blanks.data):,} rows, under {describe(self.scenarios)}>"
+            f"{len(self.incomplete.data):,} rows, under {describe(self.scenarios)}>"
         )
 
     def _repr_html_(self) -> str:
-        table = self.achieved().to_html(float_format="{:.4g}".format, max_rows=30)
-        return f"<p>{escape(repr(self))}</p>\n{table}"
+        return as_html(repr(self), self.achieved())
+
+    @property
+    def nests(self) -> int | None:
+        """How many mechanisms were drawn, if the scenario is uncertain."""
+        return nest_count(self.scenarios, len(self))
 
     def pool(
         self, estimand: Analysis, *, rule: str | None = None, level: float = 0.95
@@ -99,9 +102,9 @@ class Imputations(Sequence[pd.DataFrame]):
         the scenario `touched`, their mean under `mar` and under the `scenario`, and the `change`.
         """
         rows = {}
-        for name, (j, _, span) in self._spans.items():
-            variable, sides = self.blanks.variables[j], (self.under_mar, self.cells)
-            pair = tuple(cells[:, span] for cells in sides)
+        for name, span in self.incomplete.spans.items():
+            variable = self.incomplete.codebook.variables[name]
+            pair = self.under_mar[:, span], self.cells[:, span]
             terms: dict[Hashable, tuple[Any, ...]] = {name: pair}
             if variable.labels is not None:
                 levels = enumerate(variable.labels)
@@ -117,63 +120,41 @@ class Imputations(Sequence[pd.DataFrame]):
     @property
     def original(self) -> pd.DataFrame:
         """The table with its gaps: declared codes are blank, and added nonrespondents are there."""
-        return self.blanks.data.copy()
+        return self.incomplete.data.copy()
 
     @property
     def columns(self) -> list[Hashable]:
-        return list(self.blanks.data.columns)
+        return list(self.incomplete.data.columns)
 
     @property
     def varying(self) -> list[Hashable]:
         """The columns with imputed cells."""
-        return list(self._spans)
+        return list(self.incomplete.spans)
 
     def imputed(self, column: Hashable, *, mar: bool = False) -> tuple[Ints, Floats]:
         """The positions of a column's gaps, and their (m, gaps) numbers; labels are by position.
 
         With `mar`, the numbers are the MAR draws that the scenario started from.
         """
-        require_columns([column], self._spans, "imputed cells")
-        _, rows, span = self._spans[column]
-        return rows, (self.under_mar if mar else self.cells)[:, span]
+        require_columns([column], self.incomplete.spans, "imputed cells")
+        cells = self.under_mar if mar else self.cells
+        return self.incomplete.gap_rows(column), cells[:, self.incomplete.spans[column]]
 
     def table(self, index: int, columns: Sequence[Hashable] | None = None) -> pd.DataFrame:
         """One completed table, or some of its columns."""
-        data = self.blanks.data
+        data = self.incomplete.data
         names = data.columns if columns is None else pd.Index(list(columns), tupleize_cols=False)
-        table = assemble((self._array(index, name) for name in names), data.index, names)
+        arrays = (self.incomplete.filled(name, self.cells[index]) for name in names)
+        table = assemble(arrays, data.index, names)
         table.attrs = data.attrs
         return table
 
     def numbers(self, index: int, column: Hashable) -> Floats:
         """One completed numeric column as floats."""
-        source = self.blanks.data[column]
+        source = self.incomplete.data[column]
         plain = isinstance(source.dtype, np.dtype) and source.dtype == float
-        array = self._array(index, column)
+        array = self.incomplete.filled(column, self.cells[index])
         return np.asarray(array if plain else pd.array(array).to_numpy(float, na_value=np.nan))
-
-    def _array(self, index: int, name: Hashable) -> Any:
-        column = self.blanks.data[name]
-        if name not in self._spans:
-            return (
-                column.to_numpy(copy=True)
-                if isinstance(column.dtype, np.dtype)
-                else column.array.copy()
-            )
-        j, rows, span = self._spans[name]
-        values = self.blanks.variables[j].values(self.cells[index, span])
-        return filled(column, rows, values, self.dtypes[name])
-
-    @cached_property
-    def _spans(self) -> dict[Hashable, tuple[int, Ints, slice]]:
-        """For each imputed column: its place in a row of numbers, its gaps, and their cells."""
-        gaps, ends = self.blanks.gaps, np.cumsum(self.blanks.gaps.sum(axis=0)).tolist()
-        spans = {
-            self.blanks.names[j]: (j, self.blanks.rows[gaps[:, j]], slice(start, end))
-            for j, (start, end) in enumerate(zip([0, *ends], ends, strict=False))
-            if start < end
-        }
-        return {name: spans[name] for name in self.blanks.data if name in spans}
 
     def _mechanism_variance(self, estimand: Analysis, estimates: Estimates) -> pd.Series:
         """What doubt about the mechanism adds; unknown if each nest has only one imputation.

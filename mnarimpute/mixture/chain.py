@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mnarimpute.compiled import is_compiled
 from mnarimpute.mcmc import MOST_COMPONENTS
 from mnarimpute.mixture.draws import Mixture, snapshot
 from mnarimpute.mixture.labels import update_labels
@@ -41,10 +40,6 @@ class Chain:
     @property
     def truncation(self) -> int:
         return len(self.state.log_weights)
-
-    @property
-    def needs_compiling(self) -> bool:
-        return not is_compiled(run_sweeps)
 
     def compile(self) -> None:
         """Compile or load the sweep now, in the calling thread, where Ctrl-C can reach it."""

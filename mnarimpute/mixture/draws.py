@@ -72,7 +72,7 @@ def log_density(constants: Constants, state: ChainState) -> float:
             for a in range(j + 1):
                 for b in range(j + 1):
                     total -= 0.5 * whitening[j, a] * moments[max(a, b), min(a, b)] * whitening[j, b]
-        total += log_published_prior(constants, state, whitening) if constants.h else -charge
+        total += -charge if constants.learned else log_published_prior(constants, state, whitening)
     return total
 
 

@@ -87,7 +87,7 @@ def update_prior(
                     likeness += math.log(whitening[k, j, j])
         for j in range(stop):
             for i in range(stop):
-                share = 0.5 if i == j or constants.h == 0.0 else 0.0  # the published Φ is diagonal
+                share = 0.5 if i == j or constants.learned else 0.0  # the published Φ is diagonal
                 rate[j, i] = constants.rate[block, j, i] + share * rate[j, i]
         flipped = flipped_factor(rate, stop)
         for j in range(stop - start):
@@ -95,7 +95,7 @@ def update_prior(
         extra_df[block] = draw_extra_df(rng, constants.extra_dfs, shape[start:], occupied, likeness)
         for j in range(stop):
             shape[j] += 0.5 * occupied * (stop - start + (extra_df[block] if j >= start else 0.0))
-        if constants.h == 0.0:
+        if constants.learned:
             draw_full_root(rng, shape, flipped, prior_root[block])
         else:
             for j in range(1, stop):

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnarimpute.arrays import Floats, Ints
-from mnarimpute.mixture.matrix import Matrix, distinct_rows
+from mnarimpute.arrays import Floats, Ints, distinct_rows
+from mnarimpute.mixture.matrix import Matrix
 
 # Integrating the gaps out costs a factorisation for each pattern and component. It pays once
 # this many rows, and this share of them, have it; rarer patterns draw their label given their fill.

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -28,8 +28,9 @@ FOLLOWUP_COUNTS, FOLLOWUP_RATE = (0.02, 0.1), 0.002
 class Prior:
     """μ_k | Σ_k ~ N(μ₀, Σ_k/h), Σ_k ~ IW(f, Φ) and v_k ~ Beta(1, α), on standardised data.
 
-    By default μ₀, h, f and the whole matrix Φ are learned, so that the components shrink toward
-    one shared regression. Giving `h` selects the published form: μ₀ = 0 and a diagonal Φ.
+    In the "learned" `form`, μ₀, h, f and the whole matrix Φ are learned, so that the components
+    shrink toward one shared regression, and the shares of zeros and levels are calibrated. In the
+    "published" form h is given, μ₀ = 0, Φ is diagonal, and nothing is calibrated.
     """
 
     h: float | None = None
@@ -39,9 +40,10 @@ class Prior:
     alpha_shape: float = 2.0
     alpha_rate: float = 1.0
     variance: float | None = None  # fixes Σ_k = variance · I
+    form: str | None = None  # left out, it is the form that goes with h
 
     def __post_init__(self) -> None:
-        for field in fields(self):
+        for field in fields(self)[:-1]:
             value = getattr(self, field.name)
             if value is None and field.name in ("h", "extra_df", "variance"):
                 continue
@@ -49,6 +51,10 @@ class Prior:
                 raise SettingError(f"The prior's {field.name} must be above 0; got {value!r}.")
         if self.variance is not None and self.h is None:
             raise SettingError("A fixed variance needs h too. Use Prior.fixed_covariance().")
+        form = "learned" if self.h is None else "published"
+        if self.form not in (None, form):
+            raise SettingError(f"form is 'published' with h, or 'learned' without; got {self}.")
+        object.__setattr__(self, "form", form)
 
     @classmethod
     def published(cls) -> Self:
@@ -58,7 +64,7 @@ class Prior:
     @classmethod
     def fixed_covariance(cls, variance: float | None = 0.3) -> Self:
         """The published prior with Σ_k = variance · I, which makes many tight clusters."""
-        gammas = dict.fromkeys(["phi_shape", "phi_rate", "alpha_shape", "alpha_rate"], 0.25)
+        gammas: Any = dict.fromkeys(["phi_shape", "phi_rate", "alpha_shape", "alpha_rate"], 0.25)
         return cls(h=1.0, extra_df=1.0, variance=variance, **gammas)
 
 
@@ -74,7 +80,8 @@ class Constants(NamedTuple):
     floor: Floats  # (coordinates,) variance that every row adds, so that ties cannot collapse Σ_k
     shape: Floats  # (blocks, coordinates) of the hyperprior on the prior moments
     rate: Floats  # (blocks, coordinates, coordinates)
-    h: float  # 0 when learned
+    learned: bool  # the form
+    h: float  # of the published form; else where its chain starts
     variance: float  # 0 unless Σ_k is fixed
     alpha_shape: float
     alpha_rate: float
@@ -90,7 +97,7 @@ def lay_out(
     With `followup`, the last nominal column marks the rows won in a follow-up.
     """
     size, first = matrix.lower.shape[1] + 1, matrix.covariates + 1
-    split = prior.h is None and 1 < first < size
+    split = prior.form == "learned" and 1 < first < size
     edges = np.array([1, first, size] if split else [1, size])
     blocks = len(edges) - 1
     shape = np.full((blocks, size), prior.phi_shape)
@@ -98,7 +105,7 @@ def lay_out(
     rate[:, 0, 0] = H_RATE
     floor = np.full(size, FLOOR)
     floor[1:] += ties
-    if prior.h is None:  # a covariate's floor only blurs which component a row is given
+    if prior.form == "learned":  # a covariate's floor only blurs which component a row is given
         floor[1:first] = floor[1:first] / 4 + COVARIATE_FLOOR
     if split:
         slopes = _slope_hyperprior(matrix.lower[:, : first - 1])
@@ -113,7 +120,8 @@ def lay_out(
         floor=floor,
         shape=shape,
         rate=rate,
-        h=float(prior.h or 0),
+        learned=prior.form == "learned",
+        h=float(prior.h or 0.1),
         variance=float(prior.variance or 0),
         alpha_shape=float(prior.alpha_shape),
         alpha_rate=float(prior.alpha_rate),

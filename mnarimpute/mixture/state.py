@@ -36,7 +36,7 @@ def blank_state(rng: np.random.Generator, matrix: Matrix, constants: Constants) 
     guesses = rng.integers(matrix.sizes, size=matrix.levels.shape)
     levels = np.where(matrix.levels < 0, guesses, matrix.levels) + edges[:-1]
     prior_root = np.tile(np.eye(size), (len(constants.shape), 1, 1))
-    prior_root[:, 0, 0] = np.sqrt(constants.h or 0.1)
+    prior_root[:, 0, 0] = np.sqrt(constants.h)
     return ChainState(
         values=values,
         levels=np.ascontiguousarray(levels.T),

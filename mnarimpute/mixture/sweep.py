@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mnarimpute.compiled import kernel
+from mnarimpute.compiled import slow_kernel
 from mnarimpute.mixture.cells import precisions, update_censored, update_gaps
 from mnarimpute.mixture.components import update_centres, update_components, update_moments
 from mnarimpute.mixture.hyperprior import update_prior
@@ -19,7 +19,7 @@ from mnarimpute.mixture.state import ChainState
 from mnarimpute.mixture.weights import swap_neighbours, update_weights
 
 
-@kernel
+@slow_kernel
 def run_sweeps(
     rng: np.random.Generator, layout: Layout, constants: Constants, state: ChainState, count: int
 ) -> None:

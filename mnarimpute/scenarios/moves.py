@@ -3,12 +3,12 @@
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
+from mnarimpute.constraints.enforcing import Constraints
+from mnarimpute.constraints.propagation import depths, direction, imputed_parts
+from mnarimpute.constraints.rounding import Rounding
 from mnarimpute.errors import ScenarioError
-from mnarimpute.scenarios.identities import depths, direction, imputed_parts
 from mnarimpute.scenarios.kinds import OnItems, Scale, Shift
-from mnarimpute.scenarios.rounding import Rounding, changes_skips
 from mnarimpute.scenarios.targets import Target, position
-from mnarimpute.table.blanks import Blanks
 
 INSIDE = 1 - 1e-9  # a cell stops just short of an inequality, which float error could break
 
@@ -16,20 +16,21 @@ INSIDE = 1 - 1e-9  # a cell stops just short of an inequality, which float error
 class Move:
     """A `Shift` or a `Scale`, made ready for the imputations of one table."""
 
-    def __init__(self, scenario: Shift | Scale, blanks: Blanks) -> None:
-        self.scenario, self.blanks, self.scales = scenario, blanks, isinstance(scenario, Scale)
-        columns = [position(scenario, name, blanks) for name in scenario.columns]
-        for variable in (blanks.variables[j] for j in columns):
+    def __init__(self, scenario: Shift | Scale, constraints: Constraints) -> None:
+        self.scenario, self.constraints, table = scenario, constraints, constraints.table
+        self.scales = isinstance(scenario, Scale)
+        columns = [position(scenario, name, table) for name in scenario.columns]
+        for variable in (table.variables[j] for j in columns):
             if variable.labels is not None or variable.kind == "binary":
                 raise ScenarioError(
                     f"{variable.name!r} is a category, so it cannot be shifted or scaled. "
                     f"Use Tilt({variable.name!r}, gamma, level=...) to change its odds."
                 )
-        self.columns = sorted(columns, key=depths(blanks.edits).tolist().__getitem__)
-        self.target, self.rounding = Target(scenario, blanks), Rounding(blanks)
+        self.columns = sorted(columns, key=depths(constraints.edits).tolist().__getitem__)
+        self.target, self.rounding = Target(scenario, constraints), Rounding(constraints)
         # A shift stops short of zero in a column that has none; a scaling never gets there.
-        least = np.array([support.least for support in blanks.edits.supports])
-        self.floor = blanks.edits.lower if self.scales else least
+        least = np.array([support.least for support in constraints.edits.supports])
+        self.floor = constraints.edits.lower if self.scales else least
 
     def apply(self, drawn: OnItems, values: Floats, key: int) -> Flags:
         """Move one imputation in place by the `drawn` amounts, and return the cells reached."""
@@ -50,8 +51,8 @@ class Move:
 
     def _steps(self, amounts: Floats, values: Floats) -> tuple[list[Floats], Flags]:
         """Each item's step from the MAR values. Parts go first and a total does what is left."""
-        edits, active = self.blanks.edits, self.blanks.implied.active
-        free = self.blanks.free & ~np.isnan(values) & ~np.isnan(amounts)[:, None]
+        edits, active = self.constraints.edits, self.constraints.implied.active
+        free = self.constraints.free & ~np.isnan(values) & ~np.isnan(amounts)[:, None]
         steps: list[Floats] = []
         reached = np.zeros_like(free)
         for j in self.columns:
@@ -66,19 +67,25 @@ class Move:
 
     def _limits(self, values: Floats, step: Floats) -> Floats:
         """The largest multiple of its step that each row can take within bounds and rules."""
-        edits, limits = self.blanks.edits, np.full(len(values), np.inf)
+        edits, limits = self.constraints.edits, np.full(len(values), np.inf)
         for j in np.flatnonzero(step.any(axis=0)):
             cells, own = values[:, j], step[:, j]
             room = np.where(own > 0, edits.upper[j], np.minimum(self.floor[j], cells)) - cells
             limits = np.minimum(limits, _ratio(room, own, own != 0))
         if not edits.identity.all():
             growth, error = step @ edits.coefficients.T, abs(step) @ abs(edits.coefficients).T
-            kept = self.blanks.implied.active & ~edits.identity & ~edits.touching(np.isnan(values))
+            kept = (
+                self.constraints.implied.active
+                & ~edits.identity
+                & ~edits.touching(np.isnan(values))
+            )
             slack = -edits.sides(values)[0] * INSIDE
             limits = np.minimum(
                 limits, _ratio(slack, growth, kept & (growth > 1e-12 * error)).min(1)
             )
-        return np.where(changes_skips(self.blanks, values, values + step), 0, np.maximum(limits, 0))
+        return np.where(
+            self.constraints.changes_skips(values, values + step), 0, np.maximum(limits, 0)
+        )
 
     def _make_up(self, limits: Floats, sizes: Floats) -> Floats:
         """min(t, limit) for each row, with t such that the rows together move as far as asked."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import ScenarioError
+from mnarimpute.notices import Notice, notice
 from mnarimpute.scenarios.kinds import Reweight
 
 # How far a scenario may overrule what is known of a row, as a factor on its odds of membership.
@@ -93,18 +94,14 @@ def target_shares(scenario: Reweight, under_mar: Floats) -> Floats:
     return np.asarray(target / target.sum())
 
 
-def blunt_top(scenario: Reweight, weights: Floats) -> Iterator[str]:
+def blunt_top(scenario: Reweight, weights: Floats) -> Iterator[Notice]:
     """A warning if the top is a sliver of one large component, which is favoured as a whole."""
     if scenario.top is None or scenario.factor == 1:
         return
     inside = _top_part(scenario.top, weights)
     if (weights @ inside**2) < BLUNT * (weights @ inside):
         rank = int(np.flatnonzero(inside)[-1])
-        yield (
-            f"{scenario!r} does much less than it says: rank {rank + 1} alone holds "
-            f"{weights[rank]:.0%} of the mass, and weights cannot favour part of a component. "
-            "Use Tilt, or make more components with Prior.fixed_covariance()."
-        )
+        yield notice("blunt top", scenario=repr(scenario), rank=rank + 1, weight=weights[rank])
 
 
 def out_of_reach(scenario: Reweight, nearest: Floats) -> ScenarioError:

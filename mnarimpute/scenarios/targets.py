@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
+from mnarimpute.constraints.enforcing import Constraints
 from mnarimpute.errors import ScenarioError, require_columns
 from mnarimpute.expressions import Condition
 from mnarimpute.scenarios.kinds import OnItems, Scenario
-from mnarimpute.table.blanks import Blanks
+from mnarimpute.table.incomplete import IncompleteTable
 
 
 class Target:
@@ -18,21 +19,23 @@ class Target:
     Groups are numbered in the order of the scenario's amounts; −1 is a row that it leaves alone.
     """
 
-    def __init__(self, scenario: Scenario, blanks: Blanks) -> None:
-        self._blanks, answered, where = blanks, blanks.answered[blanks.rows], scenario.where
+    def __init__(self, scenario: Scenario, constraints: Constraints) -> None:
+        self._table = table = constraints.table
+        answered, where = table.answered[table.rows], scenario.where
         kinds = {"all": np.ones_like(answered), "unit": ~answered, "item": answered}
         self._chosen, self._condition, self._by = kinds[scenario.rows], None, None
         reads: list[Hashable] = []
         if isinstance(where, str):
-            self._condition = Condition(where, blanks.data.columns)
+            self._condition = Condition(where, table.data.columns)
             reads += self._condition.columns
         elif where is not None:
-            self._chosen = self._chosen & _mask(where, blanks.data)[blanks.rows]
+            self._chosen = self._chosen & _mask(where, table.data)[table.rows]
         if isinstance(scenario, OnItems) and scenario.by is not None:
-            self._by, self._numbers = scenario.by, _group_numbers(scenario, blanks.data)
+            self._by, self._numbers = scenario.by, _group_numbers(scenario, table.data)
             reads.append(scenario.by)
-        self.fixed = not set(reads).intersection(imputed_columns(blanks))
-        self._known = self.groups_of(np.arange(len(answered)), blanks.given) if self.fixed else None
+        self.fixed = not set(reads).intersection(table.spans)
+        self._known: Ints | None = None
+        self._known = self.groups(constraints.given) if self.fixed else None
 
     def groups(self, values: Floats) -> Ints:
         """The group of every incomplete row, which may depend on its imputed `values`."""
@@ -43,34 +46,30 @@ class Target:
     def groups_of(self, rows: Ints, values: Floats) -> Ints:
         chosen, groups = self._chosen[rows], np.zeros(len(rows), np.int64)
         if self._condition is not None:
-            chosen = chosen & self._blanks.holds(self._condition, rows, values)
+            chosen = chosen & self._table.holds(self._condition, rows, values)
         if self._by is not None:
-            codes, labels = pd.factorize(self._blanks.completed([self._by], rows, values)[self._by])
+            codes, labels = pd.factorize(self._table.completed([self._by], rows, values)[self._by])
             groups = np.array([*(self._numbers.get(label, -1) for label in labels), -1])[codes]
         return np.where(chosen, groups, -1)
 
 
-def imputed_columns(blanks: Blanks) -> list[Hashable]:
-    return [name for name, gaps in zip(blanks.names, blanks.gaps.T, strict=True) if gaps.any()]
-
-
-def position(scenario: Scenario, name: Hashable, blanks: Blanks) -> int:
+def position(scenario: Scenario, name: Hashable, table: IncompleteTable) -> int:
     """Where a scenario's column is in a row of numbers."""
-    require_columns([name], blanks.data.columns, repr(scenario))
-    if name not in (imputed := imputed_columns(blanks)):
+    require_columns([name], table.data.columns, repr(scenario))
+    if name not in table.spans:
         raise ScenarioError(
             f"{scenario!r} touches no cell, as nothing in {name!r} is imputed. "
-            f"The imputed columns are {imputed}."
+            f"The imputed columns are {list(table.spans)}."
         )
-    return blanks.names.index(name)
+    return table.names.index(name)
 
 
-def require_reached(scenario: Scenario, reached: Flags, blanks: Blanks) -> None:
+def require_reached(scenario: Scenario, reached: Flags, table: IncompleteTable) -> None:
     """Refuse a scenario that reached no cell, or none of a column that it names."""
     names = scenario.columns if isinstance(scenario, OnItems) else []
-    idle = [name for name in names if not reached[:, blanks.names.index(name)].any()]
+    idle = [name for name in names if not reached[:, table.names.index(name)].any()]
     if idle or not reached.any():
-        answered, of = blanks.answered[blanks.rows], f" of {idle[0]!r}" if idle else ""
+        answered, of = table.answered[table.rows], f" of {idle[0]!r}" if idle else ""
         raise ScenarioError(
             f"{scenario!r} touches no cell{of}. There are {(~answered).sum():,} unit and "
             f"{answered.sum():,} item nonrespondents; check rows= and where=. A cell that an "

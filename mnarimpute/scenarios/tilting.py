@@ -1,17 +1,56 @@
 """Exponential tilting: f(y | x, nonrespondent) ∝ exp(γ s(y)) f(y | x, respondent)."""
 
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from mnarimpute.arrays import Floats
+from mnarimpute.arrays import Floats, Ints
+from mnarimpute.candidates import Candidates, Draw, Predictive, Proposal
 from mnarimpute.errors import ScenarioError
 from mnarimpute.scenarios.kinds import Tilt
-from mnarimpute.table.blanks import Blanks
+from mnarimpute.scenarios.resampling import Weighting
+from mnarimpute.scenarios.targets import Target, position
+from mnarimpute.table.codebook.variable import Variable
 
 HEAVY = 1.5  # times the longest value that an exponential tail would give
-FARTHEST = 1000  # SDs; an atom at the end of the range has no outer edge
+
+
+class Tilting:
+    """w(y) = exp(γ s(y)), made ready for the imputations of one table."""
+
+    def __init__(self, scenario: Tilt, predictive: Predictive) -> None:
+        self.scenario, self.predictive, constraints = scenario, predictive, predictive.constraints
+        columns = [position(scenario, name, constraints.table) for name in scenario.columns]
+        self.statistics = [Statistic.of(scenario, j, predictive) for j in columns]
+        self.target = Target(scenario, constraints)
+        self.open = constraints.free[:, columns].any(axis=1)
+
+    def weightings(self, drawn: Tilt, groups: Ints, draw: Draw) -> Iterator[Weighting]:
+        """One for each item, on the rows that lack it."""
+        for statistic in self.statistics:
+            free = self.predictive.constraints.free[:, statistic.column]
+            if (gammas := np.nan_to_num(drawn.amounts)[groups] * free).any():
+                yield self._weighting(statistic, gammas, draw)
+
+    def _weighting(self, s: "Statistic", gammas: Floats, draw: Draw) -> Weighting:
+        if (s.heavy[0] and (gammas < 0).any()) or (s.heavy[1] and (gammas > 0).any()):
+            raise ScenarioError(
+                f"{self.scenario!r} has no answer: the item's tail is so heavy that exp(gamma · y) "
+                "outgrows it, and only the truncation bounds would set the result. Tilt its "
+                "logarithm with log=True, or use Scale or Shift."
+            )
+        slopes, bound = None, np.maximum(gammas, 0)
+        if s.level is None:
+            name = self.predictive.constraints.table.names[s.column]
+            slopes, bound = self.predictive.tilted(draw, name, s, gammas, self.scenario.log)
+
+        def log_weight(batch: Candidates) -> Floats:
+            return gammas[batch.rows, None] * s(batch.values[..., s.column])
+
+        flat = np.zeros(len(draw.parameters.log_weights))
+        return Weighting(gammas != 0, log_weight, bound, Proposal(flat, slopes))
 
 
 @dataclass(frozen=True)
@@ -19,33 +58,25 @@ class Statistic:
     """s(y) of one column: y itself, log y, or whether y has one value."""
 
     column: int
-    level: float | None
-    log_floor: float | None  # zeros count as the least positive value seen
-    slope: float  # the least ds/du over the bulk of the data, which the closed form can take on
-    heavy: tuple[bool, bool]  # whether exp(γs) has no normaliser for γ < 0, and for γ > 0
+    level: float | None = None
+    log_floor: float | None = None  # zeros count as the least positive value seen
+    heavy: tuple[bool, bool] = (False, False)
 
     @classmethod
-    def of(cls, tilt: Tilt, column: int, blanks: Blanks) -> Self:
-        variable, name = blanks.variables[column], blanks.names[column]
-        observed = blanks.observed(name)
+    def of(cls, tilt: Tilt, column: int, predictive: Predictive) -> Self:
+        variable = predictive.constraints.table.variables[column]
         if tilt.level is not None or variable.labels is not None:
-            return cls(column, _level(tilt, column, blanks), None, 0.0, (False, False))
-        if tilt.log and (observed.min() < 0 or observed.max() == 0):
-            raise ScenarioError(f"{name!r} is not positive, so it has no logarithm to tilt on.")
-        scale, support = blanks.schema.scales[name], variable.support
-        bulk = np.quantile(observed, [0.05, 0.95])
-        slope = 0.0 if len(scale.atoms) else (scale.slope(bulk) / (bulk if tilt.log else 1)).min()
-        if tilt.log:
-            return cls(column, None, observed[observed > 0].min(), slope, (False, False))
-        plain = scale.transform.power == 1  # the tails are then normal on y's own scale
-        down = support.lower == -np.inf and _is_heavy(-observed) and not plain
-        up = support.upper == np.inf and _is_heavy(observed) and not plain
-        return cls(column, None, None, slope, (down, up))
+            return cls(column, level=_level(tilt, variable))
+        if not tilt.log:
+            return cls(column, heavy=heavy_tails(predictive, variable.name))
+        observed = predictive.constraints.table.observed(variable.name)
+        if observed.min() < 0 or observed.max() == 0:
+            raise ScenarioError(
+                f"{variable.name!r} is not positive, so it has no logarithm to tilt on."
+            )
+        return cls(column, log_floor=observed[observed > 0].min())
 
-    def __call__(self, values: Floats) -> Floats:
-        return self.of_cells(values[..., self.column])
-
-    def of_cells(self, y: Floats) -> Floats:
+    def __call__(self, y: Floats) -> Floats:
         """A cell that does not apply counts as zero."""
         if self.level is not None:
             return np.asarray(y == self.level, float)
@@ -53,30 +84,15 @@ class Statistic:
             return np.nan_to_num(y)
         return np.log(np.where(y > 0, y, self.log_floor))
 
-    def extremes(self, blanks: Blanks, slope: float, ends: Floats) -> Floats:
-        """The least and greatest s(y) − slope · u, for u within each response's `ends`."""
-        variable, edits = blanks.variables[self.column], blanks.edits
-        if self.level is not None:
-            return np.array([0.0, 1.0])
-        if (
-            variable.name in blanks.conditions
-            or edits.coefficients[edits.identity, self.column].any()
-        ):
-            return np.array([-np.inf, np.inf])  # y then depends on more than its own u
-        scale, support = blanks.schema.scales[variable.name], variable.support
-        low, high = np.clip(ends[self.column], -FARTHEST, FARTHEST)
-        u = np.linspace(low, high, 4001)
-        y = np.clip(support.fold(scale.decode(u)), support.least, support.upper)
-        rest = self.of_cells(y) - slope * u
-        return np.array([rest.min(), rest.max()])
 
-    def require_normaliser(self, tilt: Tilt, gammas: Floats) -> None:
-        if (self.heavy[0] and (gammas < 0).any()) or (self.heavy[1] and (gammas > 0).any()):
-            raise ScenarioError(
-                f"{tilt!r} has no answer: the item's tail is so heavy that exp(gamma · y) outgrows "
-                "it, and only the tail guard would set the result. Tilt its logarithm with "
-                "log=True, or use Scale or Shift."
-            )
+def heavy_tails(predictive: Predictive, name: Hashable) -> tuple[bool, bool]:
+    """Whether exp(γy) has no normaliser for γ < 0, and for γ > 0."""
+    table = predictive.constraints.table
+    if table.codebook.variables[name].labels is not None or predictive.has_normal_tails(name):
+        return False, False
+    support, observed = table.codebook.variables[name].support, table.observed(name)
+    down = support.lower == -np.inf and _is_heavy(-observed)
+    return down, support.upper == np.inf and _is_heavy(observed)
 
 
 def _is_heavy(observed: Floats) -> bool:
@@ -89,9 +105,8 @@ def _is_heavy(observed: Floats) -> bool:
     return len(excess) > 1 and bool(excess.max() > HEAVY * np.median(excess) * np.log2(len(excess)))
 
 
-def _level(tilt: Tilt, column: int, blanks: Blanks) -> float | None:
+def _level(tilt: Tilt, variable: Variable) -> float | None:
     """The number that stands for `level=`; None tilts an ordered column by its steps."""
-    variable = blanks.variables[column]
     known = variable.values(variable.support.atoms).tolist()
     if tilt.level is None and variable.kind != "nominal" and not tilt.log:
         return None

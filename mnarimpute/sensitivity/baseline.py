@@ -15,11 +15,11 @@ from mnarimpute.inference.design import as_names
 from mnarimpute.inference.domains import Domains
 from mnarimpute.inference.variance import Sample
 from mnarimpute.numeric import as_numbers
-from mnarimpute.sensitivity.trials import listed
+from mnarimpute.sensitivity.shared import estimands_in
 
 
 def sample_of(imputations: Imputations) -> Sample:
-    return (imputations.design or Design()).resolve(imputations.blanks.data)
+    return (imputations.design or Design()).resolve(imputations.incomplete.data)
 
 
 def respondents_only(imputations: Imputations, estimand: Analysis) -> pd.DataFrame:
@@ -27,7 +27,11 @@ def respondents_only(imputations: Imputations, estimand: Analysis) -> pd.DataFra
 
     The user's function is given the rows that have no gap.
     """
-    data, design, estimands = imputations.blanks.data, imputations.design, listed(estimand)
+    data, design, estimands = (
+        imputations.incomplete.data,
+        imputations.design,
+        estimands_in(estimand),
+    )
     if not estimands:
         return estimate_observed(data[~_imputed_rows(imputations, imputations.varying)], estimand)
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # pooling gave them
@@ -45,7 +49,7 @@ def _grossed_up(imputations: Imputations, total: Total) -> Floats:
 
     Σ w z is the respondents' mean times the size of the domain, and z is its linearisation.
     """
-    data, by = imputations.blanks.data, list(as_names(total.by, "by"))
+    data, by = imputations.incomplete.data, list(as_names(total.by, "by"))
     y, asked = (
         as_numbers(data[total.y]),
         imputations.table(0, [total.y])[total.y].notna().to_numpy(),
@@ -71,7 +75,7 @@ def imputed_shares(imputations: Imputations, estimand: Analysis) -> Floats | flo
     For estimands other than totals, means and ratios it is those rows' share of the weight.
     """
     columns, sample, shares = Columns(imputations), sample_of(imputations), []
-    for entry in listed(estimand):
+    for entry in estimands_in(estimand):
         domains = Domains(columns, sample, as_names(entry.by, "by"))
         imputed = _imputed_rows(imputations, entry.columns(imputations.columns))
         summed = entry.y if isinstance(entry, Total | Mean | Ratio) else None
@@ -87,7 +91,7 @@ def imputed_shares(imputations: Imputations, estimand: Analysis) -> Floats | flo
 
 
 def _imputed_rows(imputations: Imputations, names: list[Hashable]) -> Flags:
-    rows = np.zeros(len(imputations.blanks.data), bool)
+    rows = np.zeros(len(imputations.incomplete.data), bool)
     for name in set(names).intersection(imputations.varying):
         rows[imputations.imputed(name)[0]] = True
     return rows

@@ -1,22 +1,20 @@
 """Checking the model on answers that it was not shown."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.display import Shown
-from mnarimpute.errors import DataError, SettingError
-from mnarimpute.imputation.convergence import FIRST_SWEEPS
+from mnarimpute.errors import DataError, SettingError, require_finite
 from mnarimpute.imputation.fitted import Fit
-from mnarimpute.imputation.fitting import refit
 from mnarimpute.mcmc import Schedule
-from mnarimpute.sensitivity.trials import Trials, require_finite
+from mnarimpute.sensitivity.shared import SharedDraws
 from mnarimpute.streams import Seed, stream
-from mnarimpute.table.intake import followed_up
 
+SCHEDULE = Schedule(chains=2, sweeps=250)
 FALSE_ALARMS = 0.01  # the chance that a sound model is doubted on any item
 
 
@@ -73,17 +71,17 @@ def calibration(fit: Fit, *, share: float = 0.2, m: int = 20, rng: Seed = None) 
 
     Each of those rows is given the gaps of a random nonrespondent, so the test is like the task.
     """
-    seed = Trials.of(fit, m, rng).seed
+    seed = SharedDraws.of(fit, m, rng).seed
     if not 0 < require_finite("share", share) <= 0.5:
         raise SettingError(f"share must be above 0 and at most 0.5; got {share!r}.")
     generator = stream(seed, "calibration")
     hidden, data = _hide(fit, share, generator), fit.data.copy()
     for name, mask in hidden.items():
         data[name] = data[name].mask(mask).array
-    second = refit(fit, data, fit.schema.followup, Schedule(chains=2, sweeps=FIRST_SWEEPS), seed)
+    second = fit.refit(replace(fit.incomplete, data=data), SCHEDULE, seed)
     imputations, parts = second.impute(m=m, rng=seed), []
     for name in (name for name in imputations.varying if name in hidden):
-        variable, (rows, draws) = fit.schema.variables[name], imputations.imputed(name)
+        variable, (rows, draws) = fit.codebook.variables[name], imputations.imputed(name)
         kept = hidden[name][rows] & ~np.isnan(draws).all(axis=0)
         rows, draws = rows[kept], draws[:, kept]
         actual = variable.numbers(fit.data[name])[rows]
@@ -99,14 +97,14 @@ def calibration(fit: Fit, *, share: float = 0.2, m: int = 20, rng: Seed = None) 
 
 def _hide(fit: Fit, share: float, rng: np.random.Generator) -> dict[Hashable, Flags]:
     """For each item, the rows in which its answer is hidden."""
-    blanks, places = fit.blanks, [fit.blanks.names.index(name) for name in fit.items]
-    patterns = blanks.gaps[:, places][blanks.gaps[:, places].any(axis=1)]
+    table, places = fit.incomplete, [fit.incomplete.names.index(name) for name in fit.items]
+    patterns = table.gaps[:, places][table.gaps[:, places].any(axis=1)]
     patterns = patterns if len(patterns) else np.ones((1, len(places)), bool)
-    eligible = blanks.answered
-    if fit.schema.followup is not None:  # nonrespondents are imputed like these rows alone
-        eligible = eligible & followed_up(fit.data[fit.schema.followup])
+    eligible = table.answered
+    if fit.codebook.followup is not None:  # nonrespondents are imputed like these rows alone
+        eligible = eligible & table.followed_up
     rows = rng.permutation(np.flatnonzero(eligible))[: max(round(share * eligible.sum()), 1)]
-    observed = ~np.isnan(blanks.numbers()[:, places])
+    observed = ~np.isnan(table.numbers()[:, places])
     hidden = np.zeros_like(observed)
     hidden[rows] = patterns[rng.integers(len(patterns), size=len(rows))] & observed[rows]
     hidden &= (observed & ~hidden).any(axis=0)  # an item needs an answer left to learn from

@@ -11,9 +11,10 @@ from mnarimpute.errors import DataError, SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Analysis
+from mnarimpute.notices import warn
 from mnarimpute.scenarios.kinds import describe
 from mnarimpute.sensitivity.baseline import imputed_shares, respondents_only
-from mnarimpute.sensitivity.trials import Scenarios, Trials, warn
+from mnarimpute.sensitivity.shared import Scenarios, SharedDraws, warnings_under
 from mnarimpute.streams import Seed
 
 BASELINE = "respondents only"
@@ -34,18 +35,18 @@ def compare(
     if a scenario is uncertain, `mechanism_share`. The last rows, "respondents only", use no
     imputation; a total there is the respondents' mean times the weight of all rows.
     """
-    trials, tables, notes = Trials.of(fit, m, rng, groups=True), {}, []
+    shared, tables, notes = SharedDraws.of(fit, m, rng, groups=True), {}, []
     for name, scenario in named(scenarios).items():
-        imputations = trials.impute(scenario)
+        imputations = shared.impute(scenario)
         tables[name] = scenario_rows(imputations, estimand)
-        notes += [f"{name}: {note}" for note in imputations.warnings]
-    warn(notes)
+        notes += warnings_under(name, imputations.warnings)
+    warn(*notes)
     if baseline:
         if BASELINE in tables:
             raise SettingError(f"{BASELINE!r} is the baseline's name. Call the scenario another.")
         tables[BASELINE] = baseline_rows(imputations, estimand, next(iter(tables.values())).index)
     table = stacked(tables)
-    table.attrs = {"seed": trials.seed, "warnings": notes}
+    table.attrs = {"seed": shared.seed, "warnings": notes}
     return table
 
 

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from mnarimpute.candidates import Distance
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.phrases import four_digits
 from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.baseline import sample_of
-from mnarimpute.sensitivity.trials import Trials
+from mnarimpute.sensitivity.shared import SharedDraws
 from mnarimpute.streams import Seed
-from mnarimpute.table.blanks import Blanks
+from mnarimpute.table.incomplete import IncompleteTable
 
 DOMINANT = 0.10  # of a total, and at least
 TIMES_EVEN = 5  # this many times a row's even share
@@ -35,23 +36,23 @@ def flags(source: Fit | Imputations, *, m: int = 20, rng: Seed = None) -> pd.Dat
     the model's scale; or "unseen level", for a category with no respondent.
     """
     if not isinstance(source, Imputations):
-        source = Trials.of(source, m, rng).impute(MAR())
-    found = [*_dominant(source), *_strangers(source.blanks)]
+        source = SharedDraws.of(source, m, rng).impute(MAR())
+    found = [*_dominant(source), *_strangers(source.incomplete, source.distance)]
     table = pd.DataFrame(found, columns=list(Flag._fields)).astype({"size": float})
     table = table.sort_values(["flag", "size"], ascending=[True, False], kind="stable")
     return table.drop_duplicates(["flag", "column", "row"], ignore_index=True)
 
 
 def _dominant(imputations: Imputations) -> Iterator[Flag]:
-    blanks, weights = imputations.blanks, sample_of(imputations).weights
+    incomplete, weights = imputations.incomplete, sample_of(imputations).weights
     for name in imputations.varying:
-        variable, (rows, cells) = blanks.schema.variables[name], imputations.imputed(name)
+        variable, (rows, cells) = incomplete.codebook.variables[name], imputations.imputed(name)
         if variable.labels is not None or variable.kind in ("binary", "ordinal"):
             continue
         sizes = np.abs(np.nan_to_num(cells)).mean(axis=0) * weights[rows]
-        total = np.nansum(np.abs(variable.numbers(blanks.data[name])) * weights) + sizes.sum()
+        total = np.nansum(np.abs(variable.numbers(incomplete.data[name])) * weights) + sizes.sum()
         for i in np.flatnonzero(sizes > total * max(DOMINANT, TIMES_EVEN / len(weights))):
-            row, share = blanks.data.index[rows[i]], sizes[i] / total
+            row, share = incomplete.data.index[rows[i]], sizes[i] / total
             message = (
                 f"The value imputed for row {row} makes up {share:.0%} of the total of {name!r}. "
                 f"It runs from {four_digits(np.nanmin(cells[:, i]))} to "
@@ -60,29 +61,30 @@ def _dominant(imputations: Imputations) -> Iterator[Flag]:
             yield Flag("dominates total", name, row, share, message)
 
 
-def _strangers(blanks: Blanks) -> Iterator[Flag]:
+def _strangers(incomplete: IncompleteTable, distance: Distance) -> Iterator[Flag]:
     """Nonrespondents are set against those who answered the item that they lack."""
-    schema, index = blanks.schema, blanks.data.index
-    covariates = [name for name in schema.variables if schema.role(name) in ("covariate", "design")]
-    numbers = {name: schema.variables[name].numbers(blanks.data[name]) for name in covariates}
-    for item in schema.items:
-        lacking = blanks.rows[blanks.gaps[:, blanks.names.index(item)]]
-        answered = blanks.data[item].notna().to_numpy()
+    codebook, index = incomplete.codebook, incomplete.data.index
+    covariates = [
+        name for name in codebook.variables if codebook.role(name) in ("covariate", "design")
+    ]
+    numbers = {name: codebook.variables[name].numbers(incomplete.data[name]) for name in covariates}
+    for item in codebook.items:
+        lacking = incomplete.gap_rows(item)
+        answered = incomplete.data[item].notna().to_numpy()
         for name, values in numbers.items():
             seen, rows = values[answered & ~np.isnan(values)], lacking[~np.isnan(values[lacking])]
             if not len(seen) or not len(rows):
                 continue
             nearest = np.clip(values[rows], seen.min(), seen.max())
-            if name not in schema.scales:
+            if name not in codebook.numeric:
                 for row in rows[~np.isin(values[rows], seen)]:
-                    level = blanks.data[name].iloc[row]
+                    level = incomplete.data[name].iloc[row]
                     message = (
                         f"Row {index[row]} has {name} = {level}, where no one answered {item!r}."
                     )
                     yield Flag("unseen level", name, index[row], np.nan, message)
                 continue
-            ends = [schema.scales[name].encode(side) for side in (values[rows], nearest)]
-            sizes = np.maximum(ends[0][0] - ends[1][1], ends[1][0] - ends[0][1])
+            sizes = distance(name, values[rows], nearest)
             for row, size in zip(rows[sizes > 0], sizes[sizes > 0], strict=True):
                 message = (
                     f"Row {index[row]} has {name} = {four_digits(values[row])}; those who answered "

@@ -9,21 +9,15 @@ import pandas as pd
 
 from mnarimpute.display import Shown
 from mnarimpute.ecosystem.groups import GroupFits
-from mnarimpute.errors import SettingError
+from mnarimpute.errors import SettingError, require_finite
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis
+from mnarimpute.notices import Notice, warn
 from mnarimpute.phrases import four_digits
 from mnarimpute.scenarios import MAR
-from mnarimpute.sensitivity.paths import Path, straightened
+from mnarimpute.sensitivity.paths import ScenarioPath, straightened
+from mnarimpute.sensitivity.shared import CRITERIA, Scenarios, SharedDraws, one_term, warnings_under
 from mnarimpute.sensitivity.tipping import require_criterion
-from mnarimpute.sensitivity.trials import (
-    CRITERIA,
-    Scenarios,
-    Trials,
-    one_term,
-    require_finite,
-    warn,
-)
 from mnarimpute.streams import Seed
 
 MOST_CELLS = 10_000
@@ -44,7 +38,7 @@ class TippingGrid(Shown):
     on: str
     threshold: float
     unreached: dict[tuple[float, float], str]
-    warnings: list[str]
+    warnings: list[Notice]
 
     @property
     def values(self) -> pd.DataFrame:
@@ -99,18 +93,18 @@ def tipping_grid(
     xs, ys = _axis("x", x), _axis("y", y)
     if not 0 < len(xs) * len(ys) <= MOST_CELLS:
         raise SettingError(f"x and y must make 1 to {MOST_CELLS:,} pairs, not {len(xs) * len(ys)}.")
-    trials = Trials.of(fit, m, rng, groups=True)
-    under_mar = trials.impute(MAR()).pool(estimand, level=level)
+    shared = SharedDraws.of(fit, m, rng, groups=True)
+    under_mar = shared.impute(MAR()).pool(estimand, level=level)
     term, pairs = one_term(under_mar, term), list(product(xs, ys))
-    path = Path(trials, lambda pair: make_scenario(*pair), estimand, term, level)
+    path = ScenarioPath(shared, lambda pair: make_scenario(*pair), estimand, term, level)
     reached, unreached = path.trace(pairs)
     table = pd.DataFrame(
         [path.at(pair).row for pair in reached], pd.MultiIndex.from_tuples(reached)
     ).reindex(pd.MultiIndex.from_tuples(pairs, names=["x", "y"]))
     above = under_mar[on].to_dict()[term] > threshold
     table["tipped"] = table[on] <= threshold if above else table[on] > threshold
-    notes = [f"At {pair}: {note}" for pair in reached for note in path.at(pair).warnings]
-    warn(notes[:1])
+    notes = [n for pair in reached for n in warnings_under(f"At {pair}", path.at(pair).warnings)]
+    warn(*notes[:1])
     return TippingGrid(table, term, on, threshold, unreached, notes)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from mnarimpute.scenarios import Scale, Scenario, Shift, Tilt
-from mnarimpute.table.blanks import Blanks
 from mnarimpute.table.column import CATEGORICAL_KINDS
+from mnarimpute.table.incomplete import IncompleteTable
 
 RUNGS = {-3: -0.5, -2: -0.25, -1: -0.1, 1: 0.1, 2: 0.25, 3: 0.5}  # in SDs, or shares of an amount
 ODDS = {1: 1.25, 2: 2.0, 3: 3.0}
@@ -19,10 +19,10 @@ class Rung(NamedTuple):
     scenario: Scenario
 
 
-def ladder(blanks: Blanks, item: Hashable) -> Iterator[Rung]:
+def ladder(table: IncompleteTable, item: Hashable) -> Iterator[Rung]:
     """Three steps down and three up: in percent, in SDs, or in the odds of one level."""
-    variable = blanks.schema.variables[item]
-    observed = blanks.observed(item)
+    variable = table.codebook.variables[item]
+    observed = table.observed(item)
     support, sd = variable.support, float(observed.std())
     # A percentage of a height or a score says little: zero is far away, or means nothing.
     amount = support.lower >= 0 and support.upper == math.inf and not 0 < sd < observed.mean() / 2

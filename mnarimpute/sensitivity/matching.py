@@ -10,23 +10,24 @@ from functools import partial
 import numpy as np
 
 from mnarimpute.arrays import Floats
-from mnarimpute.errors import ScenarioError, SettingError, require_choice
-from mnarimpute.imputation.drawing import Draw
+from mnarimpute.candidates import Draw
+from mnarimpute.errors import ScenarioError, SettingError, require_choice, require_finite
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Mean, Total
+from mnarimpute.notices import Notice, warn
 from mnarimpute.phrases import four_digits
 from mnarimpute.scenarios import MAR, Reweight, Scenario, Tilt
 from mnarimpute.scenarios.reweighting import shares
 from mnarimpute.scenarios.targets import position
-from mnarimpute.scenarios.tilting import Statistic
-from mnarimpute.sensitivity.paths import Path, roots
-from mnarimpute.sensitivity.trials import Trials, require_finite, warn
+from mnarimpute.scenarios.tilting import heavy_tails
+from mnarimpute.sensitivity.paths import ScenarioPath, roots
+from mnarimpute.sensitivity.shared import SharedDraws
 from mnarimpute.streams import Seed
 
 STRENGTHS = [0.0, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0]  # the search, in log odds per SD
 PILOT_ROWS, PILOT_DRAWS = 1000, 64
 
-Family = Callable[[float], Scenario]
+ScenarioFamily = Callable[[float], Scenario]
 
 
 def match(
@@ -45,17 +46,17 @@ def match(
     draws of this `m` and `rng`, and holds within Monte Carlo error on others.
     """
     require_choice("using", using, ["auto", "weights", "tilt"])
-    value, trials = require_finite("value", value), Trials.of(fit, m, rng)
+    value, shared = require_finite("value", value), SharedDraws.of(fit, m, rng)
     if not isinstance(estimand, Mean | Total) or estimand.by:
         raise SettingError(f"match takes a Mean or a Total of all rows; got {estimand!r:.80}.")
-    term = trials.impute(MAR()).pool(estimand).index[0]
-    column = position(Tilt(estimand.y, 0.0), estimand.y, fit.blanks)
+    term = shared.impute(MAR()).pool(estimand).index[0]
+    column = position(Tilt(estimand.y, 0.0), estimand.y, fit.incomplete)
     families = {"weights": _weights, "tilt": _tilt}
-    found: list[tuple[Scenario, list[str]]] = []
+    found: list[tuple[Scenario, list[Notice]]] = []
     reached: list[float] = []
     for name in families if using == "auto" else [using]:
         family = families[name](fit, column)
-        path = Path(trials, family, estimand, term, 0.95)
+        path = ScenarioPath(shared, family, estimand, term, 0.95)
         if (strength := _solve(path, value, reached)) is not None:
             found.append((family(strength), path.at(strength).warnings))
             if not found[-1][1]:
@@ -67,11 +68,11 @@ def match(
             f"seen: the nearest is {four_digits(limit)}. Solve for a Scale or a Shift with "
             "tipping_point instead."
         )
-    warn(found[-1][1])
+    warn(*found[-1][1])
     return found[-1][0]
 
 
-def _solve(path: Path, value: float, reached: list[float]) -> float | None:
+def _solve(path: ScenarioPath, value: float, reached: list[float]) -> float | None:
     """Double the strength until the value is passed, noting the estimates `reached` on the way."""
     gap = partial(path.gap, "estimate", value)
     try:
@@ -86,17 +87,16 @@ def _solve(path: Path, value: float, reached: list[float]) -> float | None:
     return None
 
 
-def _tilt(fit: Fit, column: int) -> Family:
+def _tilt(fit: Fit, column: int) -> ScenarioFamily:
     """On y, or on log y if the tail is too heavy for that."""
-    variable = fit.blanks.variables[column]
-    observed = fit.blanks.observed(variable.name)
-    log = any(Statistic.of(Tilt(variable.name, 0.0), column, fit.blanks).heavy)
-    log = log and bool(observed.min() >= 0)
+    variable = fit.incomplete.variables[column]
+    observed = fit.incomplete.observed(variable.name)
+    log = any(heavy_tails(fit.predictive, variable.name)) and bool(observed.min() >= 0)
     sd = float(np.std(np.log(observed[observed > 0]) if log else observed)) or 1.0
     return lambda strength: Tilt(variable.name, strength / sd, log=log)
 
 
-def _weights(fit: Fit, column: int) -> Family:
+def _weights(fit: Fit, column: int) -> ScenarioFamily:
     membership, means = _component_means(fit, column)
     under_mar = membership.mean(axis=0)
     means = means - under_mar @ means
@@ -114,14 +114,14 @@ def _component_means(fit: Fit, column: int) -> tuple[Floats, Floats]:
 
     It is a regression within rows, so what the covariates explain is not put down to components.
     """
-    drawer, reference, blanks = fit.drawer, fit.ranked().mixture, fit.blanks
-    rows = drawer.in_order(blanks.free[:, column], PILOT_ROWS)
-    membership, count = drawer.membership(reference, rows), len(reference.log_weights)
-    draw = Draw(reference, 0, np.zeros(len(blanks.rows), np.int8))
-    batches = list(drawer.batches(draw, rows, np.arange(PILOT_DRAWS)))
-    component = np.concatenate([batch.drawn.component for batch in batches])
+    predictive, reference, table = fit.predictive, fit.ranked().mixture, fit.incomplete
+    rows = predictive.in_order(fit.constraints.free[:, column], PILOT_ROWS)
+    membership, count = predictive.membership(reference, rows), len(reference.log_weights)
+    draw = Draw(reference, 0, np.zeros(len(table.rows), np.int8))
+    batches = list(predictive.candidates(draw, rows, np.arange(PILOT_DRAWS)))
+    component = np.concatenate([batch.component for batch in batches])
     y = np.concatenate([batch.values[:, :, column] for batch in batches])
-    observed = blanks.observed(blanks.names[column])
+    observed = table.observed(table.names[column])
     y = np.clip(np.nan_to_num(y), observed.min(), observed.max())
     y -= y.mean(axis=1, keepdims=True)
     information = np.diag(membership.sum(axis=0) + 1 / PILOT_DRAWS) - membership.T @ membership

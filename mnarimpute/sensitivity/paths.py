@@ -11,7 +11,8 @@ import pandas as pd
 
 from mnarimpute.errors import ScenarioError
 from mnarimpute.inference import Analysis, Estimates, analyse, combine
-from mnarimpute.sensitivity.trials import Scenarios, Trials
+from mnarimpute.notices import Notice
+from mnarimpute.sensitivity.shared import Scenarios, SharedDraws
 
 JACKKNIFE_GROUPS = 20
 
@@ -25,7 +26,7 @@ class Point:
     estimates: Estimates
     nests: int | None
     level: float
-    warnings: list[str]
+    warnings: list[Notice]
 
     @cached_property
     def row(self) -> pd.Series:
@@ -47,24 +48,24 @@ class Point:
         ]
 
 
-class Path:
+class ScenarioPath:
     """One term along a family of scenarios, each worked out once."""
 
     def __init__(
         self,
-        trials: Trials,
+        shared: SharedDraws,
         make_scenario: Callable[..., Scenarios],
         estimand: Analysis,
         term: Hashable,
         level: float,
     ) -> None:
-        self.trials, self.make_scenario, self.estimand = trials, make_scenario, estimand
+        self.shared, self.make_scenario, self.estimand = shared, make_scenario, estimand
         self.term, self.level = term, level
         self._points: dict[Hashable, Point] = {}
 
     def at(self, k: Hashable) -> Point:
         if k not in self._points:
-            imputations = self.trials.impute(self.make_scenario(k))
+            imputations = self.shared.impute(self.make_scenario(k))
             every = analyse(imputations, self.estimand, imputations.design)
             if self.term not in every.terms:
                 raise ScenarioError(f"At {k}, no row is left to give the term {self.term!r}.")

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from mnarimpute.arguments import column_names
 from mnarimpute.display import Shown
 from mnarimpute.errors import DataError, ScenarioError, SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis, Estimand, Mean, Proportion, Regression, Total
+from mnarimpute.notices import Notice
 from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.baseline import sample_of
 from mnarimpute.sensitivity.comparing import BASELINE, baseline_rows, scenario_rows, stacked
 from mnarimpute.sensitivity.ladder import Rung, ladder
-from mnarimpute.sensitivity.trials import Trials, listed
+from mnarimpute.sensitivity.shared import SharedDraws, estimands_in, warnings_under
 from mnarimpute.streams import Seed
-from mnarimpute.table import intake
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +33,7 @@ class Sweep(Shown):
     table: pd.DataFrame
     ladder: pd.DataFrame
     unreached: dict[str, str]
-    warnings: list[str]
+    warnings: list[Notice]
 
     @property
     def range(self) -> pd.DataFrame:
@@ -78,22 +79,24 @@ def sweep(
     The default estimands are each item's mean, with its total if there are weights, or its
     proportions. The default `items` are the imputed columns that the estimand reads.
     """
-    trials = Trials.of(fit, m, rng)
-    under_mar, chosen = trials.impute(MAR()), intake.listed(items, fit.data, "items")
-    if strangers := [name for name in chosen or () if name not in fit.schema.variables]:
+    shared = SharedDraws.of(fit, m, rng)
+    under_mar, chosen = shared.impute(MAR()), column_names(items, fit.data, "items")
+    if strangers := [name for name in chosen if name not in fit.codebook.variables]:
         raise SettingError(f"{strangers[0]!r} is not imputed. The items are {fit.items}.")
     if estimand is None:
         estimand = default_estimands(fit, chosen or fit.items, sample_of(under_mar).weighted)
     tables: dict[Hashable, pd.DataFrame] = {"MAR": scenario_rows(under_mar, estimand)}
-    if chosen is None:
-        read = {name for entry in listed(estimand) for name in entry.columns(fit.data.columns)}
+    if items is None:
+        read = {
+            name for entry in estimands_in(estimand) for name in entry.columns(fit.data.columns)
+        }
         chosen = [name for name in under_mar.varying if name in (read or fit.items)]
-    rungs, unreached, notes = [r for item in chosen for r in ladder(fit.blanks, item)], {}, []
+    rungs, unreached, notes = [r for item in chosen for r in ladder(fit.incomplete, item)], {}, []
     for name, item, _, scenario in rungs:
         try:
-            imputations = trials.impute(scenario)
+            imputations = shared.impute(scenario)
             tables[name] = scenario_rows(imputations, _reading(estimand, item, fit))
-            notes += [f"{name}: {note}" for note in imputations.warnings]
+            notes += warnings_under(name, imputations.warnings)
         except (ScenarioError, DataError) as error:  # a rung can empty a level or a denominator
             unreached[name] = str(error)
     tables[BASELINE] = baseline_rows(under_mar, estimand, tables["MAR"].index)
@@ -107,13 +110,13 @@ def default_estimands(fit: Fit, items: list[Hashable], weighted: bool) -> list[E
     return [
         kind(name)  # type: ignore[arg-type]
         for name in items
-        for kind in (numeric if fit.schema.variables[name].labels is None else [Proportion])
+        for kind in (numeric if fit.codebook.variables[name].labels is None else [Proportion])
     ]
 
 
 def _reading(estimand: Analysis, item: Hashable, fit: Fit) -> Analysis:
     """The estimands that read an item, if any. Regressions stay together and keep their names."""
-    entries = listed(estimand)
+    entries = estimands_in(estimand)
     reading = [entry for entry in entries if item in entry.columns(fit.data.columns)]
     models = any(isinstance(entry, Regression) for entry in reading)
     return [

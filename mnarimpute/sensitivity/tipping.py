@@ -10,20 +10,14 @@ import pandas as pd
 
 from mnarimpute.display import Shown
 from mnarimpute.ecosystem.groups import GroupFits
-from mnarimpute.errors import SettingError, require_choice, require_count
+from mnarimpute.errors import SettingError, require_choice, require_count, require_finite
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis
+from mnarimpute.notices import Notice, warn
 from mnarimpute.phrases import four_digits
 from mnarimpute.scenarios import MAR
-from mnarimpute.sensitivity.paths import Path, roots
-from mnarimpute.sensitivity.trials import (
-    CRITERIA,
-    Scenarios,
-    Trials,
-    one_term,
-    require_finite,
-    warn,
-)
+from mnarimpute.sensitivity.paths import ScenarioPath, roots
+from mnarimpute.sensitivity.shared import CRITERIA, Scenarios, SharedDraws, one_term
 from mnarimpute.streams import Seed
 
 
@@ -47,7 +41,7 @@ class TippingPoint(Shown):
     threshold: float
     crossings: list[float]
     unreached: dict[float, str]
-    warnings: list[str]
+    warnings: list[Notice]
 
     @property
     def headline(self) -> str:
@@ -100,9 +94,9 @@ def tipping_point(
     ends = [require_finite("Each end of within", k) for k in np.ravel(np.asarray(within, object))]
     if len(ends) != 2 or ends[0] == ends[1]:
         raise SettingError(f"within takes two different numbers, such as (1, 2); got {within!r}.")
-    trials = Trials.of(fit, m, rng, groups=True)
-    under_mar = trials.impute(MAR()).pool(estimand, level=level)
-    path = Path(trials, make_scenario, estimand, one_term(under_mar, term), level)
+    shared = SharedDraws.of(fit, m, rng, groups=True)
+    under_mar = shared.impute(MAR()).pool(estimand, level=level)
+    path = ScenarioPath(shared, make_scenario, estimand, one_term(under_mar, term), level)
     grid, unreached = path.trace(np.linspace(min(ends), max(ends), points).tolist())
     if on == "p_value":  # the window in which zero is not rejected may be narrower than a step
         grid = sorted({*grid, *roots(partial(path.gap, "estimate", 0.0), grid)})
@@ -114,7 +108,7 @@ def tipping_point(
         error = path.mc_error(on, value) / _slope(gap, value, grid)
     reported = grid[::-1] if value is None else [value]
     notes = next((path.at(k).warnings for k in reported if path.at(k).warnings), [])
-    warn(notes)
+    warn(*notes)
     curve = pd.DataFrame([path.at(k).row for k in grid], pd.Index(grid, name="value"))
     return TippingPoint(value, error, curve, path.term, on, threshold, crossings, unreached, notes)
 

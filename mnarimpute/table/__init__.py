@@ -1,1 +1,1 @@
-"""From the user's table to the model's matrix and back."""
+"""The user's table: its files, its codebook, and its gaps."""

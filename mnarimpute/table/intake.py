@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Ints
-from mnarimpute.errors import DataError, SettingError, require_columns, require_count
+from mnarimpute.errors import DataError, require_columns, require_count
 from mnarimpute.numeric import as_numbers
 
 MOST_ROWS = 10_000_000
@@ -17,21 +17,6 @@ MOST_TABLE_CELLS = 1_000_000_000
 _YES, _NO = {"true", "yes", "y", "1", "1.0"}, {"false", "no", "n", "0", "0.0", ""}
 
 Codes = Mapping[Hashable, tuple[Hashable, ...]]  # of each column that has missing codes
-
-
-def listed(names: object, data: pd.DataFrame, role: str) -> list[Hashable] | None:
-    """One column name or several as a list, checked against the table."""
-    if names is None:
-        return None
-    known: dict[Any, Hashable] = {name: name for name in data}
-    several = isinstance(names, Iterable) and not isinstance(names, str | pd.DataFrame)
-    if isinstance(names, tuple) and any(names == name for name in known if type(name) is tuple):
-        several = False
-    result: list[Any] = list(names) if several else [names]  # type: ignore[call-overload]
-    if not all(isinstance(name, Hashable) for name in result):
-        raise SettingError(f"{role} takes column names; got a {type(names).__name__}.")
-    require_columns((name for name in result if name not in known), known, role)
-    return list(dict.fromkeys(known[name] for name in result))
 
 
 def take_in(data: pd.DataFrame, codes: Codes, added: int = 0) -> pd.DataFrame:

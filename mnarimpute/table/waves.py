@@ -1,63 +1,65 @@
-"""New rows, such as a late wave, made to fit the schema of an earlier table."""
+"""New rows, such as a late wave, made to fit the codebook of an earlier table."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.errors import DataError
+from mnarimpute.notices import Notice, Quote, notice
 from mnarimpute.numeric import holds_numbers
+from mnarimpute.table.codebook.book import Codebook
 from mnarimpute.table.codebook.codes import boundless, misread
+from mnarimpute.table.codebook.conditions import applicable, read_conditions
 from mnarimpute.table.codebook.kinds import infer_kind
 from mnarimpute.table.codebook.variable import Variable
-from mnarimpute.table.conditions import applicable, read_conditions
+from mnarimpute.table.containers import unwrap
+from mnarimpute.table.incomplete import IncompleteTable
 from mnarimpute.table.intake import blankable, take_in
-from mnarimpute.table.schema import Schema
 
 
-def take_in_wave(new: pd.DataFrame, schema: Schema, fitted: pd.DataFrame) -> pd.DataFrame:
+def new_rows(data: Any, first: IncompleteTable) -> IncompleteTable:
     """A copy with the declared codes blank, in dtypes that can hold what will be imputed."""
-    table = take_in(new, {name: codes for name, codes in schema.codes.items() if name in new})
-    filters = (c.columns for c in read_conditions(schema.applies, fitted).values())
-    needed = [*schema.variables, *schema.applies, *(name for own in filters for name in own)]
-    if absent := [name for name in needed if name not in table]:
+    (frame, container), codebook = unwrap(data), first.codebook
+    table = take_in(frame, {name: codes for name, codes in codebook.codes.items() if name in frame})
+    filters = (name for condition in first.conditions.values() for name in condition.columns)
+    if absent := [n for n in (*codebook.variables, *codebook.applies, *filters) if n not in table]:
         raise DataError(
             f"The new rows have no column {absent[0]!r}, which the fit uses. Add it, blank if it "
             "is not known."
         )
-    for name, variable in schema.variables.items():
-        if (column := _conformed(table[name], variable, fitted[name])) is not None:
+    for name, variable in codebook.variables.items():
+        if (column := _conformed(table[name], variable, first.data[name])) is not None:
             table[name] = column
-    return table
+    # A dtype is restored only if making codes blank was all that changed it.
+    dtypes = {
+        name: frame[name].dtype if blankable(frame[name]).dtype == dtype else dtype
+        for name, dtype in table.dtypes.items()
+    }
+    return IncompleteTable(_codebook_for(table, codebook), table, dtypes, container, first.data)
 
 
-def wave_schema(table: pd.DataFrame, schema: Schema) -> Schema:
-    """The schema for these rows. If any predictor has a gap, the predictors are all responses."""
-    kinds = {name: schema.kinds.get(name) or infer_kind(table[name]) for name in table}
-    asked = applicable(table, read_conditions(schema.applies, table))
-    if not any(asked[name].hasnans for name in schema.predictors):
-        return replace(schema, kinds=kinds)
-    return replace(
-        schema, kinds=kinds, predictors=(), responses=schema.predictors + schema.responses
-    )
-
-
-def novelties(table: pd.DataFrame, schema: Schema, fitted: pd.DataFrame) -> Iterator[str]:
+def novelties(new: IncompleteTable, fitted: pd.DataFrame) -> Iterator[Notice]:
     """Warnings about levels, and likely missing codes, that the fitted table did not have."""
-    for name, variable in schema.variables.items():
-        column = table[name]
+    for name, variable in new.codebook.variables.items():
+        column, kind = new.data[name], variable.kind
         if variable.labels is None:
-            if (fault := misread(column, variable.kind)) and not misread(
-                fitted[name], variable.kind
-            ):
-                yield f"{fault} Meanwhile it is taken as a real value."
+            if (fault := misread(column, kind)) and not misread(fitted[name], kind):
+                yield notice("kept as a value", notice=fault)
         elif (unseen := np.isnan(variable.numbers(column)) & column.notna().to_numpy()).any():
-            yield (
-                f"{unseen.sum():,} new row(s) have a level of {name!r} that the fit has not seen, "
-                f"such as {column[unseen].tolist()[0]!r}. They keep it, and are imputed as if it "
-                "were not known."
-            )
+            example = Quote(repr(column[unseen].tolist()[0]), 1)
+            yield notice("unseen level", rows=int(unseen.sum()), column=name, example=example)
+
+
+def _codebook_for(table: pd.DataFrame, first: Codebook) -> Codebook:
+    """If any predictor has a gap in these rows, the predictors are all responses."""
+    kinds = {name: first.kinds.get(name) or infer_kind(table[name]) for name in table}
+    asked = applicable(table, read_conditions(first.applies, table))
+    if any(asked[name].hasnans for name in first.predictors):
+        return replace(first, kinds=kinds, predictors=(), responses=first.numeric)
+    return replace(first, kinds=kinds)
 
 
 def _conformed(column: pd.Series, variable: Variable, fitted: pd.Series) -> pd.Series | None:

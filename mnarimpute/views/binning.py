@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mnarimpute.arrays import Flags, Floats
+from mnarimpute.arrays import Flags, Floats, distinct_rows
 from mnarimpute.errors import SettingError, require_columns, require_count
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Design
-from mnarimpute.mixture.matrix import distinct_rows
 from mnarimpute.table.column import NUMERIC_KINDS
 from mnarimpute.views.rulers import Ruler
 
@@ -47,35 +46,39 @@ class Rows:
         if not isinstance(source, Fit | Imputations):
             raise SettingError(f"Give a Fit or its Imputations; got {source!r:.80}.")
         require_count("min_rows", min_rows, 1, 10**6)
-        self.blanks, self.schema, self.min_rows = source.blanks, source.blanks.schema, min_rows
-        sample = (source.design or Design()).resolve(self.blanks.data)
+        self.incomplete, self.codebook, self.min_rows = (
+            source.incomplete,
+            source.incomplete.codebook,
+            min_rows,
+        )
+        sample = (source.design or Design()).resolve(self.incomplete.data)
         self.weights, self.weighted = sample.weights, sample.weighted
         self._numbers: dict[Hashable, Floats] = {}
 
     def chosen(self, names: Sequence[Hashable] | Hashable) -> list[Hashable]:
         """One name or several, all of them the model's columns."""
         listed: list[Hashable] = list(names) if isinstance(names, list | tuple) else [names]
-        require_columns(listed, self.schema.variables, "the plot")
+        require_columns(listed, self.codebook.variables, "the plot")
         return listed
 
     def is_numeric(self, name: Hashable) -> bool:
-        return self.schema.variables[name].kind in NUMERIC_KINDS and name in self.schema.scales
+        return self.codebook.variables[name].kind in NUMERIC_KINDS and name in self.codebook.numeric
 
     def numbers(self, name: Hashable) -> Floats:
         if name not in self._numbers:
-            self._numbers[name] = self.schema.variables[name].numbers(self.blanks.data[name])
+            self._numbers[name] = self.codebook.variables[name].numbers(self.incomplete.data[name])
         return self._numbers[name]
 
     def gaps(self, name: Hashable) -> Flags:
         """Which rows of the table have this column imputed."""
         flags = np.zeros(len(self.weights), bool)
-        if name in self.blanks.names:
-            flags[self.blanks.rows] = self.blanks.gaps[:, self.blanks.names.index(name)]
+        if name in self.incomplete.names:
+            flags[self.incomplete.rows] = self.incomplete.gaps[:, self.incomplete.names.index(name)]
         return flags
 
     def by_gaps(self) -> list[Hashable]:
         """The items, with those that have too few gaps to draw put last."""
-        return sorted(self.schema.items, key=lambda name: self.gaps(name).sum() < self.min_rows)
+        return sorted(self.codebook.items, key=lambda name: self.gaps(name).sum() < self.min_rows)
 
     def observed(self, *names: Hashable) -> Cloud:
         values = np.array([self.numbers(name) for name in names])
@@ -99,7 +102,7 @@ class Rows:
 
     def patterns(self) -> pd.DataFrame:
         """Each pattern of gaps among the items, commonest first, with its rows and their share."""
-        gaps = np.column_stack([self.gaps(name) for name in self.schema.items])
+        gaps = np.column_stack([self.gaps(name) for name in self.codebook.items])
         examples, kinds = distinct_rows(gaps)
         shares = np.bincount(kinds, self.weights) / self.weights.sum()
         table = pd.DataFrame({"rows": np.bincount(kinds), "share": shares})

@@ -37,7 +37,7 @@ def measured(rows, columns, m, levels):
     with warnings.catch_warnings(record=True, action="always") as caught:
         elapsed, (fit, _) = timed(complete, table, 1, m)
     assert len(fit.items) + len(fit.covariates) == table.shape[1], "a column was left out"
-    peak, run = peak_memory(), fit.posterior.schedule
+    peak, run = peak_memory(), fit.model.run.schedule
     unsettled = sum(note.category is mi.ConvergenceWarning for note in caught)
     return Cost(elapsed, peak, peak - idle, unsettled, f"{run.warmup + run.sweeps:,} sweeps")
 

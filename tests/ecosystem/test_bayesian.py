@@ -95,7 +95,7 @@ def test_our_sampler_agrees_with_pymc_on_the_same_mixture():
     columns = dict.fromkeys(table, mi.Column("continuous", "none"))
     options = {"columns": columns, "prior": mi.Prior(**pymc_mixture.PRIOR), "components": 2}
     fits = [mi.fit(table, ["a", "b"], **options, sweeps=500, rng=seed) for seed in range(15)]
-    draws = [draw for fit in fits for draw in fit.posterior.draws]
+    draws = [draw for fit in fits for draw in fit.model.draws]
     roots = np.linalg.inv([draw.whitening for draw in draws])
     ours = pymc_mixture.label_free(
         np.exp([draw.log_weights for draw in draws]),

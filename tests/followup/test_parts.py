@@ -11,7 +11,7 @@ from scipy import stats
 import mnarimpute as mi
 from mnarimpute.followup.influence import influences
 from mnarimpute.followup.measures import propensity_measure, standardised_difference
-from mnarimpute.followup.rehearsal import estimates_of, surplus_variance
+from mnarimpute.followup.simulation import estimates_of, surplus_variance
 from mnarimpute.followup.waves import Strata, draw_answerers
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import mnarimpute as mi
-from mnarimpute.followup import Plan, rehearsal
+from mnarimpute.followup import Plan, simulation
 
 SCENARIOS = {"MAR": mi.MAR(), "<up>": mi.Shift("y", 2)}
 SMALL = {"sizes": [40], "tolerance": 0.1, "unit_cost": 10, "repeats": 4, "rng": 1}
@@ -37,7 +37,7 @@ def test_errors_match_two_phase_algebra(plan):
 
 def test_a_refit_that_mixes_slowly_does_not_add_to_the_error(fit, monkeypatch):
     plain = small_plan(fit, [mi.MAR()], repeats=24).table.iloc[1]
-    estimates_of = rehearsal.estimates_of
+    estimates_of = simulation.estimates_of
 
     def stuck(imputations, estimand):
         """Each half of the chain is off by a draw of its own, as large as the true error."""
@@ -45,7 +45,7 @@ def test_a_refit_that_mixes_slowly_does_not_add_to_the_error(fit, monkeypatch):
         drift = np.random.default_rng(imputations.seed).normal(0, 2**0.5 * plain["error"], 2)
         return estimates + drift.repeat(8)[: len(estimates), None]
 
-    monkeypatch.setattr(rehearsal, "estimates_of", stuck)
+    monkeypatch.setattr(simulation, "estimates_of", stuck)
     slow = small_plan(fit, [mi.MAR()], repeats=200).table.iloc[1]
     assert abs(slow["error"] - plain["error"]) < 3 * np.hypot(slow["error_mc"], plain["error_mc"])
 
@@ -140,7 +140,7 @@ def test_a_second_wave_keeps_the_first_and_all_dtypes(quick_fit, full):
     truth = pd.DataFrame(answers | {"t": np.where(full["y"] > 10, "yes", "no")})
     data = truth[rows < 300].reindex(truth.index).assign(late=np.where(rows // 20 == 14, "yes", ""))
     first = quick_fit(data, list(truth), followup="late")
-    second = rehearsal.reveal(first, truth, rows[-10:], 1)
+    second = simulation.reveal(first, truth, rows[-10:], 1)
     assert second.data["late"].sum() == 30
     assert_frame_equal(second.data[list(truth)].dropna(), truth[(rows < 300) | (rows >= 390)])
     assert_frame_equal(first.data, data)
@@ -160,14 +160,14 @@ def test_results_do_not_depend_on_the_backend(fit):
 
 
 def test_a_task_is_small_and_survives_pickling(fit, monkeypatch):
-    run, sizes = rehearsal.Rehearsal.run, []
+    run, sizes = simulation.Simulation.run, []
 
     def sent(*task):
         sizes.append(len(packed := pickle.dumps(task)))
         return run(*pickle.loads(packed))
 
     expected = small_plan(fit).table
-    monkeypatch.setattr(rehearsal.Rehearsal, "run", sent)
+    monkeypatch.setattr(simulation.Simulation, "run", sent)
     assert_frame_equal(small_plan(fit).table, expected, check_exact=True)
     assert max(sizes) < 4 * len(pickle.dumps(fit.data))
 

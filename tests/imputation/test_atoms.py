@@ -44,13 +44,13 @@ def share_z(fit, truth, atom=0.0):
 def test_an_atom_gets_the_share_that_the_normals_alone_would_miss(make, atom):
     truth, fit = blanked_and_fitted(make)
     assert abs(share_z(fit, truth, atom)) < 3
-    unmoved = replace(fit, posterior=replace(fit.posterior, nudges={}))
+    unmoved = replace(fit, model=replace(fit.model, offsets={}))
     assert abs(share_z(unmoved, truth, atom)) > 3
 
 
 def test_only_draws_that_cross_an_edge_move():
     fit = blanked_and_fitted(spending)[1]
-    unmoved = replace(fit, posterior=replace(fit.posterior, nudges={}))
+    unmoved = replace(fit, model=replace(fit.model, offsets={}))
     now, before = (own.impute(rng=1).imputed("y")[1] for own in (fit, unmoved))
     both = (now > 0) & (before > 0)
     assert np.mean(now[both] == before[both]) > 0.99
@@ -71,10 +71,10 @@ def test_gaps_that_depend_on_another_item_are_not_taken_for_a_misfit():
     data = truth.assign(y=truth["y"].mask(rng.logistic(size=N) < 2 * z - 1))
     data.iloc[::3] = np.nan
     fit = mi.fit(data, columns={"y": mi.Column(transform="none")}, **RUN)
-    assert not fit.posterior.nudges
+    assert not fit.model.offsets
     assert abs(share_z(fit, truth)) < 3
 
 
 def test_the_published_prior_is_left_as_published():
     data = blanked_and_fitted(spending)[1].data
-    assert not mi.fit(data, prior=mi.Prior.published(), **RUN).posterior.nudges
+    assert not mi.fit(data, prior=mi.Prior.published(), **RUN).model.offsets

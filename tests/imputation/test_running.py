@@ -1,4 +1,4 @@
-"""How the sampler is run: seeds, threads, run length, truncation, interruption and the guard."""
+"""How the sampler is run: seeds, threads, run length, truncation, interruption and the bounds."""
 
 import _thread
 import threading
@@ -10,10 +10,10 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import mnarimpute as mi
-from mnarimpute.imputation import convergence
 from mnarimpute.jobs import run_jobs
+from mnarimpute.mixture import convergence
+from mnarimpute.mixture.bounds import TruncationBounds
 from mnarimpute.mixture.chain import EXPLORING_SWEEPS, FIRST_TRUNCATION, SPARE, Chain
-from mnarimpute.mixture.guard import Guard
 from mnarimpute.mixture.layout import arrange
 from mnarimpute.mixture.matrix import Matrix
 from mnarimpute.mixture.prior import lay_out
@@ -49,7 +49,7 @@ def test_ordinary_data_converges_without_a_warning(seed):
 def test_a_run_that_is_set_too_short_is_exact_and_warns():
     with pytest.warns(mi.ConvergenceWarning, match=r"After 10 sweeps.*\(y\)"):
         fit = mi.fit(amounts(), sweeps=10, components=7, rng=1)
-    assert (fit.posterior.schedule.sweeps, fit.posterior.schedule.components) == (10, 7)
+    assert (fit.model.run.schedule.sweeps, fit.model.run.schedule.components) == (10, 7)
 
 
 @pytest.mark.parametrize(("gap", "doublings", "warns"), [(1.0, 4, True), (0.003, 1, False)])
@@ -65,7 +65,7 @@ def test_chains_that_differ_run_on_and_warn_if_it_matters(
 
     monkeypatch.setattr(convergence, "_keep_draws", stuck)
     fit = mi.fit(amounts(100), rng=1)
-    assert fit.posterior.schedule.sweeps == 250 * 2**doublings
+    assert fit.model.run.schedule.sweeps == 250 * 2**doublings
     assert any(w.category is mi.ConvergenceWarning for w in recwarn) == warns
 
 
@@ -77,7 +77,7 @@ def test_many_components_use_up_the_budget_for_doubling_sooner(monkeypatch, comp
     monkeypatch.setattr(convergence, "IMPACT", -1)
     with pytest.warns(mi.ConvergenceWarning):
         fit = mi.fit(data, components=components, rng=1)
-    assert fit.posterior.schedule.sweeps == sweeps
+    assert fit.model.run.schedule.sweeps == sweeps
 
 
 def test_the_truncation_grows_to_hold_many_clusters():
@@ -86,7 +86,7 @@ def test_the_truncation_grows_to_hold_many_clusters():
     data = pd.DataFrame(centres.repeat(40, axis=0) + rng.normal(size=(1000, 2)), columns=["a", "b"])
     fit = mi.fit(data, nonrespondents=100, prior=mi.Prior.fixed_covariance(0.02), rng=1)
     assert len(fit.components()) > FIRST_TRUNCATION
-    assert fit.posterior.schedule.components >= len(fit.components()) + SPARE
+    assert fit.model.run.schedule.components >= len(fit.components()) + SPARE
 
 
 def test_exploring_finds_tight_groups_that_sweeps_do_not():
@@ -111,14 +111,14 @@ def test_the_reference_draw_of_three_clear_clusters_has_three_components():
     assert np.median([len(mi.fit(survey, rng=1).components()) for survey in surveys]) == 3
 
 
-def test_a_draw_just_past_the_guard_is_reflected_and_a_far_one_refused():
-    guard = Guard.of(Matrix.of(np.array([[-1.0], [1.0]])), margin=np.array([1.0]))
+def test_a_draw_just_past_a_bound_is_reflected_and_a_far_one_refused():
+    bounds = TruncationBounds.of(Matrix.of(np.array([[-1.0], [1.0]])), margin=np.array([1.0]))
     draws = np.tile([0.5, 2.2, -2.1, 3.0], (3, 1))[..., None]
-    room, guarded = np.array([[0.0], [2], [0]]), np.array([[True], [True], [False]])
-    folded, inside = guard.fold(draws, np.full(draws.shape, 0.3), room, guarded)
-    assert folded[0, :3, 0] == pytest.approx([0.5, 1.8, -1.9])
+    extra, bounded = np.array([[0.0], [2], [0]]), np.array([[True], [True], [False]])
+    reflected, inside = bounds.reflect(draws, np.full(draws.shape, 0.3), extra, bounded)
+    assert reflected[0, :3, 0] == pytest.approx([0.5, 1.8, -1.9])
     assert inside.tolist() == [[True, True, True, False], [True] * 4, [True] * 4]
-    assert np.array_equal(folded[1:], draws[1:])
+    assert np.array_equal(reflected[1:], draws[1:])
 
 
 def test_components_are_ranked_from_the_chosen_origin():
@@ -141,7 +141,7 @@ def test_no_draw_lies_far_beyond_the_observed_range():
 
 
 @pytest.mark.parametrize("noise", [0.05, 0.3])
-def test_the_guard_follows_a_giant_frame_value(noise):
+def test_the_bounds_follow_a_giant_frame_value(noise):
     data = amounts(noise=noise)
     data.loc[0] = 30 * data["frame"].max(), np.nan
     draws = mi.fit(data, rng=1).impute(m=50, rng=2).imputed("y")[1][:, 0]

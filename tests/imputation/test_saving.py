@@ -1,6 +1,8 @@
 import datetime
 import decimal
 import errno
+import fractions
+import io
 import json
 import os
 import uuid
@@ -19,7 +21,6 @@ from pandas.testing import assert_frame_equal
 
 import mnarimpute as mi
 from mnarimpute.imputation.saving import FORMAT
-from mnarimpute.imputation.saving_values import Decoder, Encoder
 
 FIXTURE = Path(__file__).parents[1] / "reference" / "format1" / "small.mnar"
 DAYS = pd.date_range("2024-03-30", periods=3)
@@ -44,6 +45,22 @@ ARRAYS = {
     "duration": DAYS - DAYS[0],
     "period": DAYS.to_period("M"),
     "interval": pd.interval_range(0, 3, closed="left"),
+    "float16": np.array([0.1, np.nan, 3], "float16"),
+    "number levels": pd.Categorical([2, None, 1], [3, 2, 1]),
+    "zoned levels": pd.Categorical(DAYS.tz_localize("Asia/Tokyo")),
+    "offset": DAYS.as_unit("s").tz_localize(datetime.timezone(datetime.timedelta(hours=2))),
+    "arrow seconds": pd.array(DAYS, pd.ArrowDtype(pa.timestamp("s"))),
+    "arrow levels": pd.array(
+        ["a", None, "a"], pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string()))
+    ),
+    "arrow number levels": pd.arrays.ArrowExtensionArray(
+        pa.array([4, None, 4]).dictionary_encode()
+    ),
+    "arrow decimal": pd.array(
+        [decimal.Decimal("1.10"), None, 3], pd.ArrowDtype(pa.decimal128(5, 2))
+    ),
+    "arrow date": pd.array([DAYS[0].date(), None, None], pd.ArrowDtype(pa.date64())),
+    "arrow blank": pd.array([None] * 3, pd.ArrowDtype(pa.null())),
     "sparse": pd.arrays.SparseArray([0, 0, 4], fill_value=0),
 }
 OBJECTS = [
@@ -51,13 +68,21 @@ OBJECTS = [
     *({1: "a"}, decimal.Decimal("1.10"), uuid.UUID(int=1), np.float32(0.1), np.int8(3)),
     *(datetime.date(2024, 2, 29), datetime.datetime(1, 1, 1, 1), datetime.time(3, 4, 5, 6)),
     *(datetime.timedelta(-1, 2, 3), DAYS[0], DAYS[0].tz_localize("UTC"), pd.Period("2024Q1")),
+    *(DAYS[0].as_unit("s").tz_localize("Europe/Zurich"), pd.Timedelta(1), pd.Interval(0, 1.5)),
+    *({"$": [1]}, {2}, frozenset([3]), 1j, fractions.Fraction(1, 3), -np.inf),
 ]
 
 
 def round_trip(value):
-    encoder = Encoder([])
-    text = json.dumps(encoder.encode(value))
-    return Decoder([], b"".join(encoder.blocks)).decode(json.loads(text))
+    if isinstance(value, pd.DataFrame):
+        content, description = to_parquet(value)
+        return from_parquet(content, round_trip(description))
+    return json.loads(json.dumps(to_json(value), allow_nan=False), object_hook=from_json)
+
+
+def with_table(fit, **changes):
+    table = replace(fit.incomplete, **changes)
+    return replace(fit, constraints=replace(fit.constraints, table=table))
 
 
 def rewritten(source, target, name, change):
@@ -109,8 +134,8 @@ def test_saving_a_loaded_fit_gives_the_same_bytes(saved, tmp_path):
     assert (tmp_path / "again").read_bytes() == saved.read_bytes()
 
 
-def test_the_schema_is_stored_and_not_inferred_again(fit, tmp_path):
-    marked = replace(fit, schema=replace(fit.schema, remarks={"x": "kept as it was"}))
+def test_the_codebook_is_stored_and_not_inferred_again(fit, tmp_path):
+    marked = with_table(fit, codebook=replace(fit.codebook, remarks={"x": "kept as it was"}))
     marked.save(tmp_path / "fit")
     assert "kept as it was" in mi.load(tmp_path / "fit").summary().loc["x", "notes"]
 
@@ -118,10 +143,10 @@ def test_the_schema_is_stored_and_not_inferred_again(fit, tmp_path):
 @pytest.mark.parametrize("name", ARRAYS)
 def test_every_dtype_comes_back_as_a_column_an_index_and_a_dtype(name):
     table = pd.DataFrame({"a": ARRAYS[name]})
-    if name not in ("sparse", "arrow list"):
+    if name not in ("sparse", "arrow list", "float16"):
         table.index = pd.Index(ARRAYS[name], name=("odd", 1))
     assert_frame_equal(round_trip(table), table, check_exact=True, check_index_type=True)
-    assert round_trip(table["a"].dtype) == table["a"].dtype
+    assert dtype_of(round_trip(dtype_entry(table["a"].dtype))) == table["a"].dtype
 
 
 def test_objects_keep_their_types():
@@ -147,7 +172,7 @@ def test_nested_values_come_back_exactly(value):
 
 def test_an_unknown_object_is_refused_and_nothing_is_written(fit, tmp_path):
     with pytest.raises(mi.FileError, match="holds a range"):
-        replace(fit, data=fit.data.assign(when=[range(2)] * 85)).save(tmp_path / "fit")
+        with_table(fit, data=fit.data.assign(when=[range(2)] * 85)).save(tmp_path / "fit")
     assert not list(tmp_path.iterdir())
 
 
@@ -193,9 +218,9 @@ def test_a_newer_file_names_its_version(saved, tmp_path):
         3,
     ],
 )
-def test_only_the_listed_classes_are_built(saved, tmp_path, tree):
+def test_format_1_builds_only_the_listed_values(tmp_path, tree):
     with pytest.raises(mi.FileError, match="damaged"):
-        mi.load(rewritten(saved, tmp_path / "odd", "fit.json", lambda _: json.dumps(tree)))
+        mi.load(rewritten(FIXTURE, tmp_path / "odd", "fit.json", lambda _: json.dumps(tree)))
 
 
 def test_saving_never_replaces_another_kind_of_file(fit, tmp_path):
@@ -218,7 +243,6 @@ def test_a_full_disk_leaves_the_earlier_file_whole(fit, saved, monkeypatch):
 
 
 def test_the_stored_file_still_opens_and_imputes():
-    """If this fails, raise FORMAT, run tests/reference/saved_fit.py, and tell the changelog."""
     fit = mi.load(FIXTURE)
     table = fit.impute(m=2, rng=1)[1]
     assert table.notna().all(axis=None)
@@ -226,3 +250,24 @@ def test_the_stored_file_still_opens_and_imputes():
     assert (table["wages"] > 0).all()
     np.testing.assert_allclose(table["costs"], table["wages"] + table["other"])
     assert_frame_equal(table[13:], fit.data[13:])
+
+
+@pytest.mark.parametrize("change", [lambda a: a[..., :-1], lambda a: a[1:], lambda a: a[None]])
+def test_an_array_of_the_wrong_shape_is_refused(saved, tmp_path, change):
+    def changed(content):
+        np.save(stream := io.BytesIO(), change(np.load(io.BytesIO(content))))
+        return stream.getvalue()
+
+    names = [name for name in zipfile.ZipFile(saved).namelist() if name.endswith(".npy")]
+    assert len(names) >= 10
+    for name in names:
+        with pytest.raises(mi.FileError, match="damaged"):
+            mi.load(rewritten(saved, tmp_path / "odd", name, changed))
+
+
+def test_other_tools_can_read_the_parts(fit, saved):
+    with zipfile.ZipFile(saved) as archive:
+        manifest = json.loads(archive.read("mnarimpute.json"), parse_constant=pytest.fail)
+        table = pd.read_parquet(io.BytesIO(archive.read("table.parquet")))
+    assert (manifest["format"], manifest["seed"]) == (FORMAT, 1)
+    np.testing.assert_array_equal(table["0"], fit.data["x"])

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
+from mnarimpute.arrays import distinct_rows
 from mnarimpute.mixture import (
     cells,
     components,
@@ -21,7 +22,7 @@ from mnarimpute.mixture import (
 )
 from mnarimpute.mixture.draws import log_density, memberships, snapshot
 from mnarimpute.mixture.layout import arrange
-from mnarimpute.mixture.matrix import Matrix, distinct_rows
+from mnarimpute.mixture.matrix import Matrix
 from mnarimpute.mixture.prior import Prior, lay_out
 from mnarimpute.mixture.state import blank_state, with_components
 from tests.mixture.normals import (

@@ -5,18 +5,18 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
+from mnarimpute.mixture.conditionals import IncompleteRows, draw_completions
 from mnarimpute.mixture.matrix import Matrix
-from mnarimpute.mixture.predictive import Incomplete, draw_candidates
 from tests.mixture.normals import assert_mean, conditional, mean_and_covariance, random_mixture
 
 COUNT = 20_000
 
 
 def draw(mixture, matrix, boost=0.0, slopes=None):
-    rows = Incomplete.of(matrix.take(np.zeros(COUNT, int)))
+    rows = IncompleteRows.of(matrix.take(np.zeros(COUNT, int)))
     slopes = np.empty((0, 0)) if slopes is None else np.tile(slopes, (COUNT, 1))
     boost = boost + np.zeros(len(mixture.log_weights))
-    return draw_candidates(3, mixture, rows, np.arange(COUNT), np.arange(1), boost, slopes)
+    return draw_completions(3, mixture, rows, np.arange(COUNT), np.arange(1), boost, slopes)
 
 
 @pytest.mark.parametrize("gamma", [0.0, 0.8])
@@ -67,8 +67,8 @@ def test_intervals_and_levels_match_rejection_from_the_joint(level):
 def test_a_row_gets_the_same_draw_whatever_else_is_drawn():
     rng = np.random.default_rng(3)
     mixture, values = random_mixture(rng, 3, 3), rng.normal(size=(50, 3))
-    rows = Incomplete.of(Matrix.of(np.where(rng.random((50, 3)) < 0.5, np.nan, values)))
+    rows = IncompleteRows.of(Matrix.of(np.where(rng.random((50, 3)) < 0.5, np.nan, values)))
     flat, none = np.zeros(3), np.empty((0, 0))
-    everything = draw_candidates(9, mixture, rows, np.arange(50), np.arange(4), flat, none)
-    some = draw_candidates(9, mixture, rows, np.array([31, 7]), np.arange(2, 4), flat, none)
+    everything = draw_completions(9, mixture, rows, np.arange(50), np.arange(4), flat, none)
+    some = draw_completions(9, mixture, rows, np.array([31, 7]), np.arange(2, 4), flat, none)
     assert np.array_equal(some.responses, everything.responses[[31, 7], 2:])

@@ -91,12 +91,12 @@ def test_the_best_draw_gives_the_published_mixture_even_where_components_overlap
     data = np.random.default_rng(1).gamma(4, size=600)
     columns = {"y": mi.Column("continuous", transform="none")}
     fit = quick_fit(pd.DataFrame({"y": data}), nonrespondents=300, columns=columns)
-    mixture, scale = fit.ranked().mixture, fit.schema.scales["y"]
+    mixture, scale = fit.ranked().mixture, fit.model.encoding.scales["y"]
     target = np.exp(mixture.log_weights / 2) / np.exp(mixture.log_weights / 2).sum()
     rng = np.random.default_rng(2)
     k = rng.choice(len(target), 50_000, p=target)
     u = rng.normal(mixture.centres()[k, 0], 1 / mixture.whitening[k, 1, 1])
-    published = scale.decode(u[u < fit.posterior.guard.upper[0]])
+    published = scale.decode(u[u < fit.model.bounds.upper[0]])
     multiply = list(target / np.exp(mixture.log_weights))
     drawn = cells(fit.impute(mi.Reweight(multiply=multiply), m=10, draws="best", rng=1), "y")
     assert stats.ks_2samp(drawn.ravel(), published[published > 0]).pvalue > 0.001

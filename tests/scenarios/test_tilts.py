@@ -87,10 +87,10 @@ def test_a_rare_wide_component_does_not_derail_a_strong_tilt():
     rng = np.random.default_rng(5)
     y = np.append(rng.normal(size=1000), [-3.5, 3.5])
     fit = quick_fit(pd.DataFrame({"y": y}), nonrespondents=100, sweeps=40)
-    guard, means = fit.posterior.guard, []
+    guard, means = fit.model.bounds, []
     u = np.linspace(guard.lower[0], guard.upper[0], 2001)
-    grid = fit.schema.scales["y"].decode(u)
-    for draw in fit.posterior.draws:
+    grid = fit.model.encoding.scales["y"].decode(u)
+    for draw in fit.model.draws:
         parts = norm.pdf(u[:, None], draw.centres()[:, 0], 1 / draw.whitening[:, 1, 1])
         means.append(
             np.average(grid, weights=parts @ np.exp(draw.log_weights) * np.exp(2.5 * grid))

@@ -131,8 +131,8 @@ def check_valid(data, fit, table):
         assert after.dtype == data.dtypes.iloc[j] or len(table) > len(data), name
         if name not in fit.items:
             continue
-        assert name in fit.schema.applies or after.notna().all(), name
-        fresh, variable = after[~seen].dropna(), fit.schema.variables[name]
+        assert name in fit.codebook.applies or after.notna().all(), name
+        fresh, variable = after[~seen].dropna(), fit.codebook.variables[name]
         if variable.labels is not None:
             assert set(fresh) <= set(before[seen]), name
         else:
@@ -143,7 +143,7 @@ def check_valid(data, fit, table):
                 (numbers >= support.lower - slack) & (numbers <= support.upper + slack)
             ).all(), name
     forced = fit.violations()
-    for rule in fit.schema.rules if not fit.schema.applies else ():
+    for rule in fit.constraints.rules if not fit.codebook.applies else ():
         terms = np.array([a * table[name].astype(float) for name, a in rule.terms.items()])
         miss = terms.sum(axis=0) + rule.constant
         miss = np.abs(miss) if rule.relation == "=" else miss

@@ -114,13 +114,13 @@ def study(path, settings):
     print(table.to_string(float_format="{:.2f}".format))
     if settings.plots:
         plot(path.stem, truth, imputations, numeric[:8], settings.plots)
-    for rule in fit.schema.rules:
+    for rule in fit.constraints.rules:
         miss = worst_miss(fit, imputations, rule)
         print(f"  {rule.text}: imputed rows miss by {miss:.2g}, observed by {rule.slack:.2g}")
         if miss > rule.slack + 1e-6:
             yield f"{path.stem}: imputed rows break {rule.text}"
     if total := IDENTITIES.get(path.stem):
-        if total not in [rule.total for rule in fit.schema.rules]:
+        if total not in [rule.total for rule in fit.constraints.rules]:
             yield f"{path.stem}: the identity for {total} was not found"
         if table["zeros z"].abs().max() > 3.5:
             yield f"{path.stem}: the share of zeros is off"

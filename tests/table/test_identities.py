@@ -101,7 +101,7 @@ def test_a_wild_part_is_not_shrunk_to_fit_a_small_total(read, rng):
     data = parts(rng, zeros=0.3)
     data["t"] = data.sum(axis=1)
     data.loc[0] = np.nan, np.nan, np.nan, 100
-    edits = read(data).blanks.edits
+    edits = read(data).constraints.edits
     draws = np.array([[60.0, 30, 0, 100], [60, 30, 2000, 100]])
     free, active = np.array([[True, True, True, False]] * 2), np.ones((2, 1), bool)
     values, distance = reconcile(edits, draws, 1.5 * draws, free, active)
@@ -114,12 +114,14 @@ def test_a_drawn_total_says_whether_it_is_zero(read, rng):
     parts = rng.lognormal(3, 1, (200, 2)).round(1) * (rng.random((200, 2)) < 0.5)
     data = pd.DataFrame(parts, columns=["a", "b"]).assign(total=parts.sum(axis=1))
     data.iloc[0] = np.nan
-    blanks = read(data).blanks
-    order = [blanks.names.index(name) for name in data]
+    constraints = read(data).constraints
+    order = [constraints.table.names.index(name) for name in data]
     drawn = np.empty((3, 3))
     drawn[:, order] = [[4.0, 0, 0], [0, 0, 30], [4, 0, 5]]
     everywhere, active = np.ones((3, 3), bool), np.ones((3, 1), bool)
-    values, distance = reconcile(blanks.edits, drawn, np.full((3, 3), 20.0), everywhere, active)
+    values, distance = reconcile(
+        constraints.edits, drawn, np.full((3, 3), 20.0), everywhere, active
+    )
     assert not values[0].any()
     assert values[2, order[0]] == values[2, order[2]] > 0
     assert (distance < 3).tolist() == [True, False, True]
@@ -136,7 +138,9 @@ def test_a_leftover_is_rounding_only_if_the_part_is_never_that_small(read, rng):
 
 def test_the_search_can_be_turned_off(read, rng):
     data = parts(rng)
-    assert not read(with_gaps(data.assign(t=data.sum(axis=1)), rng), identities=False).schema.rules
+    assert not read(
+        with_gaps(data.assign(t=data.sum(axis=1)), rng), identities=False
+    ).constraints.rules
 
 
 def test_small_counts_keep_their_sum(read, rng):

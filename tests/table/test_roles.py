@@ -115,7 +115,7 @@ def test_ordinary_tables_give_no_warning(read, rng):
         data[["children", "income", "rating"]] = data.iloc[:, 3:].mask(gaps)
         fit = read(data, sweeps=1, warmup=0)
         assert fit.covariates == ["age", "smoker", "region"]
-        assert not fit.schema.rules
+        assert not fit.constraints.rules
 
 
 def test_a_covariate_with_a_missing_code_is_set_aside(read, survey):

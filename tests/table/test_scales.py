@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mnarimpute as mi
-from mnarimpute.table.scale import Scale
-from mnarimpute.table.transforms import CUBE_ROOT, Transform
+from mnarimpute.mixture.scale import LatentScale
+from mnarimpute.mixture.transforms import CUBE_ROOT, Transform
 
 ROWS = 1500
 
@@ -31,7 +31,7 @@ def test_a_transform_inverts_and_has_its_derivative(power, unit, origin):
 
 
 def test_an_ordinal_scale_is_cut_at_its_normal_scores():
-    scale = Scale.of(np.repeat([1.0, 2, 5], [20, 50, 30]), Transform(), np.array([1.0, 2, 5]))
+    scale = LatentScale.of(np.repeat([1.0, 2, 5], [20, 50, 30]), Transform(), np.array([1.0, 2, 5]))
     low, high = stats.norm.ppf([0.2, 0.7])
     assert_allclose(scale.edges, [-np.inf, low, low, high, high, np.inf])
     assert scale.decode(np.array([-9, 0, 0.6])).tolist() == [1, 2, 5]
@@ -42,7 +42,7 @@ def test_values_and_atoms_come_back_from_the_latent_scale(zeros):
     y = np.concatenate(
         [np.zeros(zeros), np.full(80, 3.0), stats.gamma.rvs(2, size=400, random_state=1)]
     )
-    scale = Scale.of(y, Transform(CUBE_ROOT, 0.5), np.array([0.0, 3.0]))
+    scale = LatentScale.of(y, Transform(CUBE_ROOT, 0.5), np.array([0.0, 3.0]))
     lower, upper = scale.encode(y)
     assert np.array_equal(lower < upper, np.isin(y, [0, 3]))
     assert np.isinf(lower).any() == (zeros == 200)
@@ -84,7 +84,7 @@ def test_a_bend_is_followed_with_the_true_residual_spread():
     x = rng.normal(1, 1.4, (3, 600))
     fit = fitted(y=(x**2).sum(axis=0) + rng.normal(size=600), a=x[0], b=x[1], c=x[2])
     rows, draws = fit.impute(rng=2).imputed("y")
-    assert set(fit.schema.curves) == {"a", "b", "c"}
+    assert set(fit.model.encoding.quadratics) == {"a", "b", "c"}
     assert (draws - (x**2).sum(axis=0)[rows]).std() == pytest.approx(1, abs=4 / np.sqrt(2 * 450))
     late = pd.DataFrame({"y": np.nan, "a": [3.0, np.nan], "b": 0.0, "c": 0.0})
     wave = fit.impute(data=late.iloc[:1], rng=3).imputed("y")[1]
@@ -95,7 +95,7 @@ def test_a_bend_is_followed_with_the_true_residual_spread():
 def test_a_straight_relation_gets_no_curve():
     rng = np.random.default_rng(6)
     x = rng.normal(size=ROWS)
-    assert not fitted(x=x, y=rng.normal(x)).schema.curves
+    assert not fitted(x=x, y=rng.normal(x)).model.encoding.quadratics
 
 
 def test_what_spills_over_a_bound_does_not_push_the_mean_away():

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Floats, Ints
+from mnarimpute.notices import Notice, Quote, notice
 from mnarimpute.numeric import as_numbers, holds_numbers
+from mnarimpute.phrases import declaration
 from mnarimpute.table.codebook.kinds import FEW_LEVELS, number_as_text, stands_out, tally
 
 LARGEST = 1e100
@@ -14,7 +16,7 @@ MOST_CODES = 5  # in one column, such as 996 to 999
 _NINES = re.compile(r"9+[6-9]|7{2,}|8{2,}|9{3,}\.9+")
 
 
-def misread(column: pd.Series, kind: str) -> str | None:
+def misread(column: pd.Series, kind: str) -> Notice | None:
     """Say what is wrong if the column holds an undeclared missing code, or numbers as text."""
     if not holds_numbers(column):
         return _numbers_as_text(column, kind)
@@ -24,17 +26,14 @@ def misread(column: pd.Series, kind: str) -> str | None:
     return _describe_codes(column, codes, counts[np.isin(values, codes)].sum())
 
 
-def boundless(column: pd.Series) -> str | None:
+def boundless(column: pd.Series) -> Notice | None:
     """Say so if a numeric column holds an infinity, or a number too large to square."""
     if not holds_numbers(column) or not (np.abs(as_numbers(column)) > LARGEST).any():
         return None
-    return (
-        f"Column {column.name!r} holds values that are infinite or beyond {LARGEST:g}, which "
-        "cannot be modelled. Make those cells blank, or declare them with Column(missing=...)."
-    )
+    return notice("too large", column=column.name, limit=LARGEST)
 
 
-def stray_level(column: pd.Series) -> str | None:
+def stray_level(column: pd.Series) -> Notice | None:
     """Say so if a scale such as 1 to 5 is followed by a 7, 8 or 9, which may mean "don't know"."""
     values, counts = tally(column)
     scale = values < 7
@@ -104,20 +103,20 @@ def _heaped_nines(values: Floats, counts: Ints) -> Floats:
     return values[[i for i in heaps if values[i] in sure or counts[i] > 5 * others]]
 
 
-def _describe_codes(column: pd.Series, codes: list[float], rows: int) -> str:
-    written = [f"{code:.15g}" for code in codes]
-    return (
-        f"Column {column.name!r} holds {' or '.join(written)} in {rows:,} row(s), which looks like "
-        f"a code for a missing answer. Declare it with columns={{{column.name!r}: "
-        f"Column(missing=[{', '.join(written)}])}} or --missing {written[0]}; if it is a real "
-        "value, say so with Column(missing=[])."
+def _describe_codes(column: pd.Series, codes: list[float], rows: int) -> Notice:
+    typed = [int(code) if code == int(code) else code for code in codes]
+    declared = f"{declaration(column.name, 'missing', typed)} or --missing {typed[0]}"
+    return notice(
+        "suspect code",
+        column=column.name,
+        codes=Quote(" or ".join(map(str, typed)), int(rows)),
+        rows=int(rows),
+        declared=Quote(declared, int(rows), "its missing codes"),
     )
 
 
-def _numbers_as_text(column: pd.Series, kind: str) -> str | None:
+def _numbers_as_text(column: pd.Series, kind: str) -> Notice | None:
     if (example := number_as_text(column, kind)) is None:
         return None
-    return (
-        f"Column {column.name!r} holds numbers as text, among them {example!r}. Convert it with "
-        "pandas.to_numeric, or declare Column(kind='nominal') if they are codes."
-    )
+    declared, quote = declaration(column.name, "kind", "nominal"), Quote(repr(example), 1)
+    return notice("numbers as text", column=column.name, example=quote, declared=declared)

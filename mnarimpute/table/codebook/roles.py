@@ -9,7 +9,9 @@ import pandas as pd
 
 from mnarimpute.arrays import Flags
 from mnarimpute.errors import DataError
+from mnarimpute.notices import Notice, notice
 from mnarimpute.numeric import as_numbers, holds_numbers
+from mnarimpute.phrases import declaration
 from mnarimpute.table.codebook.codes import boundless, misread, stray_level
 from mnarimpute.table.codebook.kinds import infer_kind, named_like_identifier
 from mnarimpute.table.codebook.signs import gives_response_away
@@ -28,7 +30,7 @@ _UNDECLARED = Column()
 
 
 @dataclass(frozen=True)
-class Request:
+class Declarations:
     """What the user said about the columns. `design` gives each design column's part."""
 
     items: list[Hashable] | None = None
@@ -44,7 +46,7 @@ class Request:
     def codes(self) -> Codes:
         return {name: column.codes for name, column in self.columns.items() if column.codes}
 
-    def declared(self, name: Hashable) -> Column:
+    def column(self, name: Hashable) -> Column:
         return self.columns.get(name, _UNDECLARED)
 
     @cached_property
@@ -61,65 +63,76 @@ class Roles:
     covariates: list[Hashable] = field(default_factory=list)
     applies: dict[Hashable, str] = field(default_factory=dict)
     remarks: dict[Hashable, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
+    filled_in: list[Hashable] = field(
+        default_factory=list
+    )  # because a rule or condition reads them
+
+    @property
+    def modelled(self) -> list[Hashable]:
+        return list(dict.fromkeys(self.items + self.covariates + self.filled_in))
+
+    def imputed(self, asked: pd.DataFrame) -> list[Hashable]:
+        return [name for name in self.modelled if name in self.items or asked[name].hasnans]
 
     def usable(self, name: Hashable) -> bool:
         return self.kinds[name] not in UNUSABLE_KINDS
 
-    def set_aside(self, name: Hashable, reason: str, warning: str | None = None) -> None:
+    def set_aside(self, name: Hashable, reason: str, warning: Notice | None = None) -> None:
         self.remarks[name] = f"set aside: {reason}"
         self.warnings += [warning] if warning else []
 
 
-def assign_roles(data: pd.DataFrame, request: Request, screen: Screen | None) -> Roles:
-    """Follow the request, and where it is silent take every column that can safely help.
+def assign_roles(data: pd.DataFrame, declared: Declarations, screen: Screen | None) -> Roles:
+    """Follow the declarations, and where it is silent take every column that can safely help.
 
     Without a `screen`, the covariates are not cut down to what the model can take.
     """
-    given = data.iloc[: len(data) - request.added]
-    roles = Roles({name: _kind(given[name], request) for name in data})
-    roles.items = _default_items(given, request, roles) if request.items is None else request.items
-    _check_named(given, request, roles)
+    given = data.iloc[: len(data) - declared.added]
+    roles = Roles({name: _kind(given[name], declared) for name in data})
+    roles.items = (
+        _default_items(given, declared, roles) if declared.items is None else declared.items
+    )
+    _check_named(given, declared, roles)
     blanks = np.array([data[name].isna() for name in roles.items]).T
-    others = [name for name in data if name not in roles.items and name not in request.design]
-    _find_skips(data, request, roles, others, blanks)
-    if request.covariates is None:
-        roles.covariates = _default_covariates(data, request, roles, others, blanks)
+    others = [name for name in data if name not in roles.items and name not in declared.design]
+    _find_skips(data, declared, roles, others, blanks)
+    if declared.covariates is None:
+        roles.covariates = _default_covariates(data, declared, roles, others, blanks)
     else:
-        roles.covariates = [name for name in request.covariates if roles.usable(name)]
-    by_design = _design_predictors(data, request, roles)
+        roles.covariates = [name for name in declared.covariates if roles.usable(name)]
+    by_design = _design_predictors(data, declared, roles)
     roles.covariates = [name for name in roles.covariates if name not in by_design]
     if screen:
-        _cut_to_size(data, request, roles, screen, int(np.sum(~blanks.all(axis=1))), len(by_design))
+        _cut_to_size(
+            data, declared, roles, screen, int(np.sum(~blanks.all(axis=1))), len(by_design)
+        )
     roles.covariates += by_design
     return roles
 
 
-def _kind(column: pd.Series, request: Request) -> str:
-    part = request.design.get(column.name, "other")
-    inferred = infer_kind(column, named=column.name in request.named or part != "other")
+def _kind(column: pd.Series, declared: Declarations) -> str:
+    part = declared.design.get(column.name, "other")
+    inferred = infer_kind(column, named=column.name in declared.named or part != "other")
     if inferred in ("empty", "constant"):
         return inferred
     by_design = {"weights": "continuous", "strata": "nominal"}
-    return by_design.get(part) or request.declared(column.name).kind or inferred
+    return by_design.get(part) or declared.column(column.name).kind or inferred
 
 
-def _default_items(data: pd.DataFrame, request: Request, roles: Roles) -> list[Hashable]:
+def _default_items(data: pd.DataFrame, declared: Declarations, roles: Roles) -> list[Hashable]:
     """The usable columns with gaps, or all of them when none has any."""
-    free = [name for name in data if name not in request.design and name not in request.named]
+    free = [name for name in data if name not in declared.design and name not in declared.named]
     gappy = [name for name in free if data[name].hasnans]
     for name in gappy:  # it would be an item but for how it is written
-        if not roles.usable(name) and (fault := _fault(data[name], roles, request)):
+        if not roles.usable(name) and (fault := _fault(data[name], roles, declared)):
             raise DataError(fault)
     items = [name for name in gappy if roles.usable(name)]
     unfilled = [name for name in gappy if roles.kinds[name] in ("empty", "constant")]
-    if unfilled and not items and not request.added:
+    if unfilled and not items and not declared.added:
         return unfilled
     if unfilled:
-        roles.warnings.append(
-            f"The gaps in {_some(unfilled)} stay blank: no observed values, or only one distinct "
-            "value, give nothing to impute from."
-        )
+        roles.warnings.append(notice("nothing to impute from", columns=unfilled))
     if items := items or [name for name in free if roles.usable(name)]:
         return items
     read = ", ".join(f"{name!r} ({roles.kinds[name]})" for name in free[:10])
@@ -129,7 +142,7 @@ def _default_items(data: pd.DataFrame, request: Request, roles: Roles) -> list[H
     )
 
 
-def _check_named(data: pd.DataFrame, request: Request, roles: Roles) -> None:
+def _check_named(data: pd.DataFrame, declared: Declarations, roles: Roles) -> None:
     """Refuse an item or a named covariate that cannot be modelled as it stands."""
     if not roles.items:
         raise DataError("items is empty. Name the survey answers, or leave it out.")
@@ -138,15 +151,15 @@ def _check_named(data: pd.DataFrame, request: Request, roles: Roles) -> None:
             f"There are {len(roles.items):,} items, and the model can take {MOST_COLUMNS} columns "
             "in all. Name fewer `items`; screen=True then chooses covariates among the rest."
         )
-    if both := [name for name in roles.items if name in (request.covariates or ())]:
+    if both := [name for name in roles.items if name in (declared.covariates or ())]:
         raise DataError(f"Column {both[0]!r} is named as an item and as a covariate. Choose one.")
-    if both := [name for name in roles.items if name in request.design]:
+    if both := [name for name in roles.items if name in declared.design]:
         raise DataError(f"Column {both[0]!r} is part of the design, so it cannot be an item.")
-    for name in roles.items + (request.covariates or []):
-        kind, declared = roles.kinds[name], request.declared(name)
+    for name in roles.items + (declared.covariates or []):
+        kind, stated = roles.kinds[name], declared.column(name)
         if kind == "empty":
             raise DataError(f"Column {name!r} has no observed values. Leave it out of the model.")
-        if fault := _fault(data[name], roles, request):
+        if fault := _fault(data[name], roles, declared):
             raise DataError(fault)
         if not roles.usable(name) and kind != "constant":
             raise DataError(
@@ -154,16 +167,16 @@ def _check_named(data: pd.DataFrame, request: Request, roles: Roles) -> None:
                 f"numbers, declare it with columns={{{name!r}: Column(kind='nominal')}}, or leave "
                 "it out."
             )
-        unvouched = name in roles.items and declared.missing is None and kind == "ordinal"
+        unvouched = name in roles.items and stated.missing is None and kind == "ordinal"
         if unvouched and holds_numbers(data[name]) and (doubt := stray_level(data[name])):
-            roles.warnings.append(f"{doubt} Meanwhile it is one more level.")
+            roles.warnings.append(notice("kept as a level", notice=doubt))
 
 
-def _fault(column: pd.Series, roles: Roles, request: Request) -> str | None:
-    declared, kind = request.declared(column.name), roles.kinds[column.name]
-    if kind == "empty" or declared.kind in ("nominal", *UNUSABLE_KINDS):
+def _fault(column: pd.Series, roles: Roles, declared: Declarations) -> Notice | None:
+    stated, kind = declared.column(column.name), roles.kinds[column.name]
+    if kind == "empty" or stated.kind in ("nominal", *UNUSABLE_KINDS):
         return None
-    vouched = declared.missing is not None and holds_numbers(column)
+    vouched = stated.missing is not None and holds_numbers(column)
     return boundless(column) or (None if vouched else misread(column, kind))
 
 
@@ -174,55 +187,45 @@ def _main_items(blanks: Flags) -> Flags:
 
 
 def _find_skips(
-    data: pd.DataFrame, request: Request, roles: Roles, others: list[Hashable], blanks: Flags
+    data: pd.DataFrame, declared: Declarations, roles: Roles, others: list[Hashable], blanks: Flags
 ) -> None:
     """The declared conditions under which questions apply, and those that the gaps show."""
-    declared = {name: column.applies for name, column in request.columns.items() if column.applies}
-    roles.applies = {name: text for name, text in declared.items() if text != "always"}
+    stated = {name: column.applies for name, column in declared.columns.items() if column.applies}
+    roles.applies = {name: text for name, text in stated.items() if text != "always"}
     filters = [f for n in roles.items + others if (f := as_filter(data[n], roles.kinds[n]))]
     main = _main_items(blanks)
     answers = np.sum(~blanks[:, main], axis=1)
     for name, blank, counted in zip(roles.items, blanks.T, main, strict=True):
-        if name in declared or not filters:
+        if name in stated or not filters:
             continue
         others_answered = (answers - (~blank & counted)) / max(main.sum() - counted, 1)
         if condition := skip_condition(name, blank, others_answered, filters):
             roles.applies[name] = condition
-            roles.warnings.append(
-                f"Column {name!r} is answered only where {condition}, so elsewhere it is taken as "
-                "not applicable and stays blank. To impute it there too, pass "
-                f"columns={{{name!r}: Column(applies='always')}}."
-            )
+            always = declaration(name, "applies", "always")
+            roles.warnings.append(notice("skip", column=name, condition=condition, declared=always))
 
 
 def _default_covariates(
-    data: pd.DataFrame, request: Request, roles: Roles, others: list[Hashable], blanks: Flags
+    data: pd.DataFrame, declared: Declarations, roles: Roles, others: list[Hashable], blanks: Flags
 ) -> list[Hashable]:
     """The other usable columns, less those that would mislead or that say nothing."""
     unit, incomplete = np.all(blanks, axis=1), np.any(blanks, axis=1)
-    given = blanks[: len(data) - request.added]  # added rows are blank in every column
+    given = blanks[: len(data) - declared.added]  # added rows are blank in every column
     lost = given[:, _main_items(given)].mean(axis=1)
     by_item = [b for n, b in zip(roles.items, given.T, strict=True) if n not in roles.applies]
     by_row = [lost == 1, lost > 0.5] if by_item else []
     for name in others:
         column, known = data[name], data[name].notna().to_numpy()
-        if roles.kinds[name] == "identifier" and _is_trend(data, name, request, roles):
+        if roles.kinds[name] == "identifier" and _is_trend(data, name, declared, roles):
             roles.kinds[name] = "continuous"
         if not roles.usable(name):
             continue
-        if fault := _fault(column, roles, request):
-            roles.set_aside(name, "looks misread", f"{fault} Meanwhile it is not a covariate.")
+        if fault := _fault(column, roles, declared):
+            roles.set_aside(name, "looks misread", notice("not a covariate", notice=fault))
         elif not (known & ~unit).any():
             roles.set_aside(name, "blank for every respondent")
         elif _is_response_record(column.iloc[: len(given)], roles.kinds[name], by_row, by_item):
-            roles.set_aside(
-                name,
-                "gives response away",
-                f"Column {name!r} tells who responded: its value for most nonrespondents is never "
-                "seen with an answer. It is not used as a covariate unless you name it in "
-                "`covariates`. If it says that a question does not apply, declare that with "
-                "Column(applies=...).",
-            )
+            roles.set_aside(name, "gives response away", notice("response record", column=name))
         elif incomplete.any() and not (known & incomplete).any():
             roles.set_aside(name, "blank wherever an item is")
         elif roles.kinds[name] == "nominal" and column.nunique() > MOST_LEVELS:
@@ -246,9 +249,9 @@ def _is_response_record(
     return exact or gives_response_away(column, *by_row, share=0)
 
 
-def _is_trend(data: pd.DataFrame, name: Hashable, request: Request, roles: Roles) -> bool:
+def _is_trend(data: pd.DataFrame, name: Hashable, declared: Declarations, roles: Roles) -> bool:
     """Whether a column that numbers the rows is a measurement after all: an item follows it."""
-    if request.declared(name).kind or named_like_identifier(name) or not holds_numbers(data[name]):
+    if declared.column(name).kind or named_like_identifier(name) or not holds_numbers(data[name]):
         return False
     counter = as_numbers(data[name])
     for item in (as_numbers(data[n]) for n in roles.items if holds_numbers(data[n])):
@@ -259,23 +262,19 @@ def _is_trend(data: pd.DataFrame, name: Hashable, request: Request, roles: Roles
     return False
 
 
-def _design_predictors(data: pd.DataFrame, request: Request, roles: Roles) -> list[Hashable]:
+def _design_predictors(data: pd.DataFrame, declared: Declarations, roles: Roles) -> list[Hashable]:
     """Strata and weights, when they vary."""
-    names = [n for n, part in request.design.items() if part in ("strata", "weights")]
+    names = [n for n, part in declared.design.items() if part in ("strata", "weights")]
     for name in names:
         if roles.kinds[name] == "nominal" and data[name].nunique() > MOST_LEVELS:
-            roles.set_aside(
-                name,
-                f"over {MOST_LEVELS:,} levels",
-                f"There are over {MOST_LEVELS:,} strata in {name!r}, too many to be a predictor. "
-                "Estimates still use them; give the imputations a coarser grouping as a covariate.",
-            )
+            warning = notice("too many strata", limit=MOST_LEVELS, column=name)
+            roles.set_aside(name, f"over {MOST_LEVELS:,} levels", warning)
     return [name for name in names if roles.usable(name) and name not in roles.remarks]
 
 
 def _cut_to_size(
     data: pd.DataFrame,
-    request: Request,
+    declared: Declarations,
     roles: Roles,
     screen: Screen,
     respondents: int,
@@ -284,17 +283,15 @@ def _cut_to_size(
     """Screen the covariates if asked to, or if the default ones are too many; refuse the rest."""
     limit = min(MOST_COLUMNS, respondents - 1, MOST_MODEL_CELLS // len(data))
     pool, room = roles.covariates, limit - len(roles.items) - by_design
-    forced = request.covariates is None and 0 <= room < len(pool) and not request.screen
-    if pool and room >= 0 and (request.screen or forced):
+    forced = declared.covariates is None and 0 <= room < len(pool) and not declared.screen
+    if pool and room >= 0 and (declared.screen or forced):
         kept = list(screen(data, roles.items, pool))
         if len(kept) > room:
             kept = kept[: min(room, respondents // ROWS_PER_COVARIATE)]
         roles.remarks |= {name: "screened out" for name in pool if name not in kept}
         if forced:
-            roles.warnings.append(
-                f"{len(pool):,} covariates are too many for {respondents:,} responding rows, so "
-                f"screening kept {len(kept):,}. Name the `covariates`, or pass screen=True."
-            )
+            counts = {"offered": len(pool), "respondents": respondents, "kept": len(kept)}
+            roles.warnings.append(notice("too many covariates", **counts))
         pool = [name for name in pool if name in kept]
     if len(pool) > room:
         raise DataError(
@@ -304,7 +301,3 @@ def _cut_to_size(
             "screening choose the covariates with screen=True."
         )
     roles.covariates = pool
-
-
-def _some(names: list[Hashable]) -> str:
-    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5:,} more" if names[5:] else "")

@@ -93,10 +93,11 @@ def _stems(name: Hashable) -> set[str]:
     return {w if w in _FILLERS else w.removesuffix("s")[:5] for w in map(str.lower, words)}
 
 
-def sharp_cuts(column: pd.Series, blanks: Flags) -> Iterator[tuple[int, str]]:
+def sharp_cuts(column: pd.Series, blanks: Flags) -> Iterator[tuple[int, str, int]]:
     """Items that stop being answered at a value of a column of whole numbers, such as an age.
 
-    Yields an item's position in `blanks`, and the condition under which it has answers.
+    Yields an item's position in `blanks`, the condition under which it has answers, and how many
+    rows are at that limit.
     """
     values, responded = as_numbers(column), ~blanks.all(axis=1)
     for j, blank in enumerate(blanks.T):
@@ -106,4 +107,4 @@ def sharp_cuts(column: pd.Series, blanks: Flags) -> Iterator[tuple[int, str]]:
             unasked = np.count_nonzero(responded & (side * values > side * end))
             at_end = ~blank[responded & (values == end)]
             if unasked >= FEWEST_UNASKED and at_end.sum() >= 5 and at_end.mean() >= 0.05:
-                yield j, f"{quoted(column.name)} {relation} {end:.15g}"
+                yield j, f"{quoted(column.name)} {relation} {end:.15g}", len(at_end)

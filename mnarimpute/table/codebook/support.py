@@ -58,7 +58,7 @@ class Support:
         """Onto the grid; adding zero turns −0 into 0."""
         return values if self.decimals is None else np.round(values, self.decimals) + 0.0
 
-    def fold(self, values: Floats) -> Floats:
+    def reflect(self, values: Floats) -> Floats:
         """Reflect what spills over a bound, and round.
 
         The model was fitted without knowing of the bound, so what it puts just outside belongs

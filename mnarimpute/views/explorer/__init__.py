@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from mnarimpute.errors import SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Estimand
-from mnarimpute.sensitivity.trials import Scenarios
+from mnarimpute.sensitivity.shared import Scenarios
 from mnarimpute.streams import Seed
 
 

@@ -15,8 +15,8 @@ from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Estimand, Regression
 from mnarimpute.scenarios.kinds import MAR, Reweight, as_list
 from mnarimpute.sensitivity.comparing import BASELINE, stacked
+from mnarimpute.sensitivity.shared import Scenarios, SharedDraws, estimands_in
 from mnarimpute.sensitivity.sweeping import default_estimands
-from mnarimpute.sensitivity.trials import Scenarios, Trials, listed
 from mnarimpute.streams import Seed
 from mnarimpute.study import study_of
 from mnarimpute.table.files import write_completed
@@ -47,7 +47,7 @@ class Outcome:
         if id(estimand) not in self._pooled:
             with recording() as notes:
                 self._pooled[id(estimand)] = self.imputations.pool(estimand)
-            self.warnings += notes
+            self.warnings += notes  # type: ignore[arg-type]
         return self._pooled[id(estimand)]
 
 
@@ -63,12 +63,12 @@ class Desk:
         rng: Seed,
     ) -> None:
         self.fit, self.rows = fit, Rows(fit)
-        self.trials = Trials.of(fit, m, fit.seed if rng is None else rng)
+        self.trials = SharedDraws.of(fit, m, fit.seed if rng is None else rng)
         self.items = [name for name in self.rows.by_gaps() if self.rows.gaps(name).any()]
         if not self.items:
             raise SettingError("No item has a gap, so there is no scenario to explore.")
         usual = default_estimands(fit, self.rows.by_gaps(), self.rows.weighted)
-        self.estimands = usual if estimand is None else listed(estimand)
+        self.estimands = usual if estimand is None else estimands_in(estimand)
         if not self.estimands:
             raise SettingError("The explorer takes estimands such as Mean('y'), not a function.")
         self.mar = self.outcome(MAR())
@@ -78,7 +78,9 @@ class Desk:
             if as_list(scenario):
                 self.given[free_name(str(name), self.given)] = self.outcome(scenario)
         self.sliders = [*component_sliders(fit, self.rows)]
-        self.sliders += [slider for item in self.items for slider in item_sliders(self.rows, item)]
+        self.sliders += [
+            slider for item in self.items for slider in item_sliders(self.fit, self.rows, item)
+        ]
         with suppress(ScenarioError):  # load the kernels now, so that the first move is quick too
             self.outcome(Reweight(multiply={1: 2}))
 

@@ -13,7 +13,7 @@ import numpy as np
 from mnarimpute.errors import ScenarioError, SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.scenarios.kinds import Reweight, Scale, Scenario, Shift, Tilt
-from mnarimpute.scenarios.tilting import Statistic
+from mnarimpute.scenarios.tilting import heavy_tails
 from mnarimpute.sensitivity.ladder import ladder
 from mnarimpute.views.binning import Rows
 from mnarimpute.views.rulers import round_step
@@ -47,10 +47,10 @@ def component_sliders(fit: Fit, rows: Rows) -> Iterator[Slider]:
         yield Slider(f"Rank {rank}", hint, _FACTORS, _TIMES, rank=rank)
 
 
-def item_sliders(rows: Rows, item: Hashable) -> Iterator[Slider]:
+def item_sliders(fit: Fit, rows: Rows, item: Hashable) -> Iterator[Slider]:
     """Shift, scale and tilt for a number; for a category, the odds of one level."""
     logs = [math.log(factor) for factor in _FACTORS]
-    usual = next(ladder(rows.blanks, item)).scenario
+    usual = next(ladder(rows.incomplete, item)).scenario
     if isinstance(usual, Tilt) and usual.level is not None:
         hint = f"odds of {plain(usual.level)}"
         yield Slider("Tilt", hint, logs, _TIMES, item, partial(Tilt, item, level=usual.level))
@@ -65,7 +65,7 @@ def item_sliders(rows: Rows, item: Hashable) -> Iterator[Slider]:
         factors, shown = [(20 + k) / 20 for k in _STEPS], [f"{5 * k:+}%" for k in _STEPS]
         shown = [text.replace("-", "−").replace("+0", "0") for text in shown]
         yield Slider("Scale", "in percent", factors, shown, item, partial(Scale, item))
-    heavy = any(Statistic.of(Tilt(item, 1), rows.blanks.names.index(item), rows.blanks).heavy)
+    heavy = any(heavy_tails(fit.predictive, item))
     log = bool(observed.min() >= 0 and observed.any() and (heavy or isinstance(usual, Scale)))
     if log:  # an amount spans many doublings, so the steps are small
         ratios = [1 + abs(k) / 20 for k in _STEPS]

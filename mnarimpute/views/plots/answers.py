@@ -83,7 +83,7 @@ def distributions(
     rows = Rows(next(iter(named.values())), min_rows)
     names = rows.by_gaps()[:MOST_PANELS] if items is None else rows.chosen(items)
     levels = max(
-        (len(rows.schema.variables[n].support.atoms) for n in names if not rows.is_numeric(n)),
+        (len(rows.codebook.variables[n].support.atoms) for n in names if not rows.is_numeric(n)),
         default=0,
     )
     marked = levels > 0
@@ -129,7 +129,7 @@ def _histograms(
     ax: Axes, rows: Rows, name: Hashable, observed: Cloud, imputed: dict[int, Cloud]
 ) -> None:
     samples = [cloud.values[0] for cloud in (observed, *imputed.values())]
-    ruler, rounding = Ruler.of(samples, rows.min_rows), rows.schema.variables[name].support.step
+    ruler, rounding = Ruler.of(samples, rows.min_rows), rows.codebook.variables[name].support.step
     if ruler.unit and ruler.high - ruler.low <= 100 * rounding:  # few values, as of a count
         ruler = Ruler.of(samples, rows.min_rows, linear=True)
     bins = int(np.clip(2.5 * len(observed.weights) ** (1 / 3), 10, 36))
@@ -154,7 +154,7 @@ def _histograms(
 def _shares(
     ax: Axes, rows: Rows, name: Hashable, observed: Cloud, imputed: dict[int, Cloud]
 ) -> None:
-    variable = rows.schema.variables[name]
+    variable = rows.codebook.variables[name]
     atoms = variable.support.atoms
 
     def tally(cloud: Cloud) -> tuple[np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ def traces(fit: Fit, quantities: Sequence[str] | None = None) -> Plot:
     They are on the model's scale, where the chains are compared.
     """
     require_kind(fit, Fit, "mnarimpute.fit")
-    paths, run = fit.posterior.traces, fit.posterior.schedule
+    paths, run = fit.model.run.traces, fit.model.run.schedule
     names = [quantities] if isinstance(quantities, str) else list(quantities or ())
     note = "" if names else canvas.first_of(MOST_TRACES, len(paths), "quantities, worst first")
     names = names or list(fit.diagnostics().sort_values("ess").index[:MOST_TRACES])

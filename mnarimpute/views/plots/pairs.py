@@ -11,8 +11,6 @@ from matplotlib.patches import Patch
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError
 from mnarimpute.imputation.fitted import Fit
-from mnarimpute.mixture.draws import Mixture
-from mnarimpute.table.schema import Schema
 from mnarimpute.views.binning import GRID, MIN_ROWS, SHAPE, Cloud, Rows, density, enclosing
 from mnarimpute.views.plots import canvas
 from mnarimpute.views.plots.answers import Imputed, by_name
@@ -27,7 +25,7 @@ MOST_COLUMNS, MOST_COMPONENTS, MOST_SCENARIOS = 6, 10, 12
 
 def numeric_columns(rows: Rows) -> list[Hashable]:
     """The columns worth an axis: the items first, and then the covariates."""
-    schema = rows.schema
+    schema = rows.codebook
     names = dict.fromkeys([*rows.by_gaps(), *schema.responses, *schema.predictors])
     return [name for name in names if rows.is_numeric(name) and name not in schema.design]
 
@@ -37,7 +35,7 @@ def common_ranks(fit: Fit, weights: Floats, min_rows: int) -> list[int]:
 
     A weight is a draw, not a count of rows, so it must stand for twice `min_rows`.
     """
-    least = 0 if min_rows == 1 else 2 * min_rows / fit.blanks.answered.sum()
+    least = 0 if min_rows == 1 else 2 * min_rows / fit.incomplete.answered.sum()
     return (np.flatnonzero(weights >= least) + 1).tolist()
 
 
@@ -78,7 +76,7 @@ def components(
             continue
         taken: list[Floats] = []
         for rank, colour in zip(ranks, cycle(canvas.COLOURS)):
-            ellipse = _ellipse(_spread(mixture, rank - 1, fit.schema, pair), rulers)
+            ellipse = _ellipse(fit.model.scatter(mixture, rank - 1, pair, _spiral()), rulers)
             style = {"color": colour, "linewidth": 0.6 + 2.5 * weights[rank - 1] ** 0.5}
             ax.add_line(Line2D(*ellipse[:, 1:], transform=ax.transAxes, **style))
             _badge(ax, str(rank), colour, ellipse, taken)
@@ -159,21 +157,10 @@ def _mesh(rulers: tuple[Ruler, Ruler]) -> list[Floats]:
     return [ruler.edges(2 * GRID)[1::2] for ruler in rulers]
 
 
-def _spread(mixture: Mixture, k: int, schema: Schema, pair: Sequence[Hashable]) -> Floats:
-    """Evenly spread points of a component, in the user's units: shape (2, points)."""
-    columns = schema.coordinates
-    root = np.linalg.inv(mixture.whitening[k])[1:, 1:]
-    covariance, first = root @ root.T, schema.first_response
-    # Categories shift the responses, which widens the component as it is seen.
-    edges = np.cumsum([0, *(len(v.support.atoms) for v in schema.nominals.values())])
-    for levels in map(slice, edges, edges[1:]):
-        shares, effects = np.exp(mixture.log_shares[k, levels]), mixture.effects[levels]
-        centred = effects - shares @ effects
-        covariance[first:, first:] += centred.T * shares @ centred
-    own, turns = [columns.index(name) for name in pair], np.arange(200)
-    spiral = _radius((turns + 0.5) / len(turns)) * _circle(turns * np.pi * (3 - np.sqrt(5)))
-    points = mixture.centres()[k, own, None] + _root(covariance[np.ix_(own, own)]) @ spiral
-    return np.array([schema.scales[n].decode(u) for n, u in zip(pair, points, strict=True)])
+def _spiral() -> Floats:
+    """Evenly spread points of a standard bivariate normal: shape (2, points)."""
+    turns = np.arange(200)
+    return _radius((turns + 0.5) / len(turns)) * _circle(turns * np.pi * (3 - np.sqrt(5)))
 
 
 def _ellipse(points: Floats, rulers: tuple[Ruler, Ruler]) -> Floats:

@@ -15,7 +15,7 @@ from matplotlib.path import Path
 from mnarimpute.errors import SettingError, require_choice
 from mnarimpute.followup import Plan
 from mnarimpute.sensitivity import BASELINE, Sweep, TippingGrid, TippingPoint
-from mnarimpute.sensitivity.trials import CRITERIA
+from mnarimpute.sensitivity.shared import CRITERIA
 from mnarimpute.views.plots import canvas
 from mnarimpute.views.plots.canvas import BLUE, INK, MUTED, ORANGE, Plot, require_kind, styled
 from mnarimpute.views.wording import number, threshold_of, value_of

@@ -10,7 +10,7 @@ from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis
 from mnarimpute.selection.screening import Screening
 from mnarimpute.sensitivity import Sweep
-from mnarimpute.sensitivity.trials import Scenarios
+from mnarimpute.sensitivity.shared import Scenarios
 from mnarimpute.streams import Seed
 from mnarimpute.table.files import atomic_file
 from mnarimpute.views.binning import MIN_ROWS

@@ -25,14 +25,16 @@ def discreet(warning: str, rows: Rows, terms: Iterable[Hashable]) -> str:
     if rows.min_rows == 1:
         return warning
     held = [v for v, n in _HELD.findall(warning) if int(n.replace(",", "") or 0) < rows.min_rows]
-    for name in rows.schema.scales:  # a limit that was read off the data may be one row's value
+    for name in rows.codebook.numeric:  # a limit that was read off the data may be one row's value
         for value in re.findall(rf"{re.escape(str(name))}`? [<>]=? ({_NUMBER})", warning):
             sharing = np.isclose(rows.numbers(name), float(value), rtol=1e-5, atol=0).sum()
             held += [value] if 0 < sharing < rows.min_rows else []
     for value in held:
         warning = re.sub(rf"(?<![\w.]){re.escape(value)}(?!\w|\.\d)", "…", warning)
-    levels = [level for name in rows.schema.variables for level in _levels(rows, name, rare=False)]
-    allowed = {repr(name) for name in (*rows.blanks.data.columns, *terms, *levels, *_OWN_WORDS)}
+    levels = [
+        level for name in rows.codebook.variables for level in _levels(rows, name, rare=False)
+    ]
+    allowed = {repr(name) for name in (*rows.incomplete.data.columns, *terms, *levels, *_OWN_WORDS)}
     return re.sub(
         _QUOTED, lambda found: found[0] if found[0] in allowed else "…", _EXAMPLE.sub("", warning)
     )
@@ -40,10 +42,10 @@ def discreet(warning: str, rows: Rows, terms: Iterable[Hashable]) -> str:
 
 def rare_terms(terms: Iterable[Hashable], rows: Rows) -> list[Hashable]:
     """The terms of an item, a level or a domain that fewer than `min_rows` rows answered."""
-    data = rows.blanks.data
+    data = rows.incomplete.data
     rare_levels = tuple(
         f"proportion({name}={level_label(level)})"
-        for name in rows.schema.variables
+        for name in rows.codebook.variables
         for level in _levels(rows, name, rare=True)
     )
 
@@ -75,7 +77,7 @@ def _levels(rows: Rows, name: Hashable, *, rare: bool) -> list[Hashable]:
         return []
     counts = pd.Series(rows.numbers(name)).value_counts()
     chosen = counts.index[(counts < rows.min_rows) == rare].to_numpy()
-    return list(rows.schema.variables[name].values(chosen).tolist())
+    return list(rows.codebook.variables[name].values(chosen).tolist())
 
 
 def column_summary(summary: pd.DataFrame, rows: Rows) -> pd.DataFrame:
@@ -89,7 +91,7 @@ def column_summary(summary: pd.DataFrame, rows: Rows) -> pd.DataFrame:
 
 
 def _shared(notes: list[str], name: object, rows: Rows) -> Iterable[str]:
-    variable = rows.schema.variables.get(name)
+    variable = rows.codebook.variables.get(name)
     if variable is None or variable.labels is not None:
         return notes
     numbers, support = rows.numbers(name), variable.support

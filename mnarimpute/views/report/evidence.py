@@ -17,8 +17,8 @@ from mnarimpute.sensitivity import BASELINE, Sweep, TippingGrid, TippingPoint, c
 from mnarimpute.sensitivity import tipping_point as find_tipping_point
 from mnarimpute.sensitivity.comparing import named
 from mnarimpute.sensitivity.ladder import ladder
+from mnarimpute.sensitivity.shared import Scenarios, SharedDraws
 from mnarimpute.sensitivity.sweeping import default_estimands
-from mnarimpute.sensitivity.trials import Scenarios, Trials
 from mnarimpute.streams import Seed
 from mnarimpute.views.binning import Rows
 from mnarimpute.views.report.discretion import rare_terms
@@ -40,7 +40,7 @@ class Tip(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    trials: Trials
+    trials: SharedDraws
     rows: Rows
     table: pd.DataFrame  # by scenario and term, with "MAR" among them
     scenarios: dict[Hashable, Scenarios]
@@ -72,12 +72,15 @@ def gather(
     rng: Seed,
 ) -> Evidence:
     rows = Rows(fit, min_rows)
-    trials = Trials.of(fit, m, fit.seed if rng is None else rng)
+    trials = SharedDraws.of(fit, m, fit.seed if rng is None else rng)
     stated = {} if scenarios is None else named(scenarios)
     if as_list(stated.get("MAR", [])):
         raise SettingError("The name 'MAR' is kept for missing at random. Choose another.")
     stated = {"MAR": MAR()} | {name: s for name, s in stated.items() if as_list(s)}
-    usual, leading = default_estimands(fit, fit.items, rows.weighted), _leading_items(rows)
+    usual, leading = (
+        default_estimands(fit, fit.items, rows.weighted),
+        _leading_items(trials.fit, rows),
+    )
     estimand = usual if estimand is None else estimand
     tips = [_tip(entry) for entry in _listed(tipping)]
     with recording() as notes:
@@ -151,9 +154,9 @@ def _joined(results: list[Any]) -> pd.DataFrame:
     return table.iloc[order[terms.isin(known)[order]]]
 
 
-def _leading_items(rows: Rows) -> list[Hashable]:
+def _leading_items(fit: Fit, rows: Rows) -> list[Hashable]:
     """The items with gaps, led by any that is the total of others."""
-    totals = {rows.blanks.names[j] for j in rows.blanks.edits.totals if j >= 0}
+    totals = {rule.total for rule in fit.constraints.rules}
     gappy = [name for name in rows.by_gaps() if rows.gaps(name).any()]
     return sorted(gappy, key=lambda name: name not in totals)
 
@@ -161,8 +164,8 @@ def _leading_items(rows: Rows) -> list[Hashable]:
 def _kinds(rows: Rows, name: Hashable) -> list[str]:
     """A total suits an amount of money, and not a height."""
     if not rows.is_numeric(name):
-        return ["mean"] * (rows.schema.variables[name].kind == "binary")
-    amount = isinstance(next(ladder(rows.blanks, name)).scenario, Scale)
+        return ["mean"] * (rows.codebook.variables[name].kind == "binary")
+    amount = isinstance(next(ladder(rows.incomplete, name)).scenario, Scale)
     return ["total", "mean"] if amount and rows.weighted else ["mean"]
 
 
@@ -174,13 +177,13 @@ def _headline(table: pd.DataFrame, wished: list[Hashable]) -> Hashable:
     return next((term for term in order if moved[term]), next(iter(order), None))
 
 
-def _leaving_mar(trials: Trials, rows: Rows, under: pd.DataFrame, term: Hashable) -> list[Tip]:
+def _leaving_mar(trials: SharedDraws, rows: Rows, under: pd.DataFrame, term: Hashable) -> list[Tip]:
     """How far a mean's or total's item must move for the estimate to leave its MAR interval."""
     kinds: dict[str, Callable[[Any], Estimand]] = {"mean": Mean, "total": Total, "sum": Total}
     mar = under.to_dict("index")["MAR"]
-    for name in filter(rows.is_numeric, _leading_items(rows)):
+    for name in filter(rows.is_numeric, _leading_items(trials.fit, rows)):
         for estimand in (made(name) for kind, made in kinds.items() if term == f"{kind}({name})"):
-            steps: list[Any] = [rung.scenario for rung in ladder(rows.blanks, name)]
+            steps: list[Any] = [rung.scenario for rung in ladder(rows.incomplete, name)]
             low, high = steps[0], steps[-1]
 
             def family(k: float, step: Any = high) -> Scenarios:
@@ -202,9 +205,9 @@ def _leaving_mar(trials: Trials, rows: Rows, under: pd.DataFrame, term: Hashable
 
 
 def _pictured(
-    trials: Trials, estimates: pd.Series, scenarios: dict[Hashable, Scenarios]
+    trials: SharedDraws, estimates: pd.Series, scenarios: dict[Hashable, Scenarios]
 ) -> dict[Hashable, Imputations]:
-    enough = PICTURED_ROWS // max(len(trials.fit.blanks.rows), 1) + 2
+    enough = PICTURED_ROWS // max(len(trials.fit.incomplete.rows), 1) + 2
     few, pictured = replace(trials, m=min(trials.m, enough)), {}
     estimates = estimates[estimates.index.isin(list(scenarios))]
     ends = [estimates.idxmin(), estimates.idxmax()] if len(estimates) else []

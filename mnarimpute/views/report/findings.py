@@ -11,7 +11,7 @@ import pandas as pd
 from mnarimpute.errors import MnarImputeError
 from mnarimpute.scenarios.kinds import OnItems, Reweight, Scale, Shift, as_list
 from mnarimpute.sensitivity import TippingGrid, flags
-from mnarimpute.sensitivity.trials import CRITERIA
+from mnarimpute.sensitivity.shared import CRITERIA
 from mnarimpute.views.report.evidence import Evidence, Tip
 from mnarimpute.views.wording import (
     counted,

@@ -61,7 +61,7 @@ def render(evidence: Evidence, title: str, plan: Plan | None, screening: Screeni
         r_hat=diagnostics["r_hat"].max(),
         ess=diagnostics["ess"].min(),
         limits=(R_HAT, ESS),
-        agreed=fit.posterior.laggards().empty,
+        agreed=fit.model.run.unconverged().empty,
         columns=summary[used | (np.cumsum(~used) <= MOST_COLUMNS)],
         more_columns=(~used).sum() - MOST_COLUMNS,
         versions={name: version(name) for name in ("mnarimpute", "numpy", "pandas", "numba")}
@@ -85,7 +85,7 @@ def _plots(evidence: Evidence, slowest: list[str], screening: Screening | None) 
         drawn["contours"] = plots.contours(evidence.pictured, *numeric[:2], min_rows=least)
         drawn["components"] = plots.components(fit, numeric[:3], min_rows=least)
     # The mean of a few imputed cells could be one row's answer.
-    few = [name for name in fit.schema.variables if 0 < rows.gaps(name).sum() < least]
+    few = [name for name in fit.codebook.variables if 0 < rows.gaps(name).sum() < least]
     if slowest := [q for q in slowest if not any(q.endswith(f"({name})") for name in few)]:
         drawn["traces"] = plots.traces(fit, slowest)
     return drawn | ({"screening": plots.screening(screening)} if screening else {})
@@ -118,11 +118,11 @@ def _response(rows: Rows) -> dict[str, Any]:
         return int(flags.sum()), float(flags.sum() / max(among.sum(), 1)), float(share)
 
     items: dict[Hashable, Any] = {}
-    for name in rows.schema.items:
+    for name in rows.codebook.items:
         answered, gaps = ~np.isnan(rows.numbers(name)), rows.gaps(name)
         items[name] = (int(gaps.sum()), *tally(answered, answered | gaps))
     everyone = np.ones(len(rows.weights), bool)
-    return {"units": tally(rows.blanks.answered, everyone), "items": items}
+    return {"units": tally(rows.incomplete.answered, everyone), "items": items}
 
 
 def _component_table(fit: Fit, rows: Rows) -> dict[str, Any]:

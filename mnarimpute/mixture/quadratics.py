@@ -1,8 +1,8 @@
-"""Bends in the relation between a covariate and the answers.
+"""Quadratic terms, for covariates whose relation to an answer is curved.
 
 A mixture can follow any curve, but needs a component for each straight piece, and the last piece
-runs on straight into the rows that few respondents resemble. So a covariate that clearly bends an
-answer also enters the components' regressions as its square.
+runs on straight into the rows that few respondents resemble. So a covariate with clear curvature
+also enters the components' regressions as its square.
 """
 
 from collections.abc import Hashable, Mapping
@@ -13,16 +13,16 @@ import numpy as np
 
 from mnarimpute.arrays import Floats
 
-MOST_CURVES = 6
+MOST_QUADRATICS = 6
 SAMPLE = 5_000
 FEWEST_VALUES = 8  # distinct ones, in a covariate
 LEAST_GAIN, LEAST_F = 0.02, 12.0  # the share of residual variance removed, and its F statistic
-# As a variance floor, this leaves a curve no say in which component a row belongs to.
-NO_SAY = 100.0
+# As a variance floor, this keeps a term from deciding which component a row belongs to.
+QUADRATIC_FLOOR = 100.0
 
 
 @dataclass(frozen=True, slots=True)
-class Curve:
+class Quadratic:
     """The standardised square of u, continued in a straight line beyond the bulk of the data."""
 
     low: float
@@ -42,18 +42,20 @@ class Curve:
         return np.where(np.isfinite(u), (inner * (2 * u - inner) - self.centre) / self.spread, 0.0)
 
 
-def find_curves(covariates: Mapping[Hashable, Floats], answers: Floats) -> dict[Hashable, Curve]:
-    """Add curves one by one, while the best of them clearly improves some answer's regression.
+def find_quadratics(
+    covariates: Mapping[Hashable, Floats], answers: Floats
+) -> dict[Hashable, Quadratic]:
+    """Add terms one by one, while the best of them clearly improves some answer's regression.
 
     All are on the model's scale, and `answers` has a row for each item, with NaN to leave out.
     """
     rows = np.flatnonzero(~np.isnan(answers).all(axis=0))
     rows = rows[:: len(rows) // SAMPLE + 1]
     sample = {name: u[rows] for name, u in covariates.items()}
-    offered = {n: Curve.of(u) for n, u in sample.items() if len(np.unique(u)) >= FEWEST_VALUES}
-    terms, chosen = [np.ones(len(rows)), *sample.values()], dict[Hashable, Curve]()
-    while offered and len(chosen) < MOST_CURVES:
-        squares = np.column_stack([curve(sample[name]) for name, curve in offered.items()])
+    offered = {n: Quadratic.of(u) for n, u in sample.items() if len(np.unique(u)) >= FEWEST_VALUES}
+    terms, chosen = [np.ones(len(rows)), *sample.values()], dict[Hashable, Quadratic]()
+    while offered and len(chosen) < MOST_QUADRATICS:
+        squares = np.column_stack([term(sample[name]) for name, term in offered.items()])
         gains = np.max([_gains(np.column_stack(terms), squares, y[rows]) for y in answers], axis=0)
         if not gains.any():
             break

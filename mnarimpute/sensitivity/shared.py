@@ -1,19 +1,18 @@
-"""Trying scenario after scenario on the same base draws, so that only the scenario differs."""
+"""Common random numbers: all scenarios start from the same draws, so that only they differ."""
 
-import math
-import numbers
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import pandas as pd
 
 from mnarimpute.ecosystem.groups import GroupFits
-from mnarimpute.errors import ScenarioWarning, SettingError, require_count
+from mnarimpute.errors import ScenarioWarning, SettingError, require_count, require_type
 from mnarimpute.imputation.fitted import MOST_IMPUTATIONS, Fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Analysis, Estimand
+from mnarimpute.notices import Notice, notice
 from mnarimpute.scenarios import Scenario
 from mnarimpute.streams import Seed, resolve_seed
 
@@ -27,7 +26,7 @@ CRITERIA = {
 
 
 @dataclass(frozen=True)
-class Trials:
+class SharedDraws:
     """One fit, one m and one seed."""
 
     source: Fit | GroupFits
@@ -37,8 +36,7 @@ class Trials:
     @classmethod
     def of(cls, fit: Fit | GroupFits, m: int, rng: Seed, *, groups: bool = False) -> Self:
         """`groups` says that the caller needs only imputations, which fits by group give too."""
-        if not isinstance(fit, Fit | GroupFits if groups else Fit):
-            raise SettingError(f"Give the result of mnarimpute.fit; got a {type(fit).__name__}.")
+        require_type(fit, Fit | GroupFits if groups else Fit, "Give the result of mnarimpute.fit")
         require_count("m", m, 2, MOST_IMPUTATIONS)
         return cls(fit, m, resolve_seed(rng))
 
@@ -48,18 +46,16 @@ class Trials:
         return self.source
 
     def impute(self, scenario: Scenarios) -> Imputations:
-        """Warnings are only kept on the result: most trials are steps of a search."""
+        """Warnings are only kept on the result: most scenarios are steps of a search."""
         with warnings.catch_warnings(action="ignore", category=ScenarioWarning):
             return self.source.impute(scenario, m=self.m, rng=self.seed)
 
 
-def warn(notes: Sequence[str]) -> None:
-    """Give the warnings of the trials that are reported, at the user's call."""
-    for note in notes:
-        warnings.warn(note, ScenarioWarning, stacklevel=3)
+def warnings_under(subject: Hashable, notices: Iterable[Notice]) -> list[Notice]:
+    return [notice("under", subject=str(subject), notice=own) for own in notices]
 
 
-def listed(estimand: Analysis) -> list[Estimand]:
+def estimands_in(estimand: Analysis) -> list[Estimand]:
     """The estimands of an analysis; none if it is the user's function."""
     entries = estimand if isinstance(estimand, list | tuple) else [estimand]
     return [entry for entry in entries if isinstance(entry, Estimand)]
@@ -73,9 +69,3 @@ def one_term(pooled: pd.DataFrame, term: Hashable | None) -> Hashable:
     if term not in terms:
         raise SettingError(f"Say which term to follow with term=, one of {terms[:20]}.")
     return term
-
-
-def require_finite(name: str, value: object) -> float:
-    if not isinstance(value, numbers.Real) or not math.isfinite(value):
-        raise SettingError(f"{name} must be a finite number; got {value!r}.")
-    return float(value)

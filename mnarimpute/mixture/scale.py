@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 
 from mnarimpute.arrays import Floats, Ints
-from mnarimpute.table.transforms import Transform
+from mnarimpute.mixture.transforms import Transform
 
 RARE = 0.025  # an end atom with a smaller share would be swamped by the normal's tail beyond it
 
 
 @dataclass(frozen=True)
-class Scale:
+class LatentScale:
     """u = transform(y)/spread + offset, except that each atom stands for an interval of u.
 
     An atom's interval is as wide as its share of a standard normal, and a common one at the end

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mnarimpute.imputation.imputations import Imputations
+from mnarimpute.arrays import Floats
+from mnarimpute.notices import Notice, notice
+from mnarimpute.table.incomplete import IncompleteTable
 
 FEW = 5  # respondents, or a twentieth of them if that is fewer
 # What a scenario may add to the share of the imputed values there, and beyond that to the share of
@@ -12,15 +14,14 @@ FEW = 5  # respondents, or a twentieth of them if that is fewer
 COUNT_GAIN, SIZE_GAIN = 0.15, 0.10
 
 
-def thin_tails(imputations: Imputations) -> Iterator[str]:
+def thin_tails(table: IncompleteTable, cells: Floats, under_mar: Floats) -> Iterator[Notice]:
     """A warning for each item whose imputations have moved in among its most extreme answers."""
-    blanks = imputations.blanks
-    for name in imputations.varying:
-        variable = blanks.schema.variables[name]
-        if variable.labels is not None or name not in blanks.schema.items:
+    for name, span in table.spans.items():
+        variable = table.codebook.variables[name]
+        if variable.labels is not None or name not in table.codebook.items:
             continue
-        observed = np.sort(blanks.observed(name))
-        now, before = (imputations.imputed(name, mar=mar)[1] for mar in (False, True))
+        observed = np.sort(table.observed(name))
+        now, before = cells[:, span], under_mar[:, span]
         few = int(np.clip(len(observed) // 20, 1, FEW))
         for side, sign in (("largest", 1), ("smallest", -1)):
             edge = sign * observed[::-sign][few - 1]
@@ -28,12 +29,7 @@ def thin_tails(imputations: Imputations) -> Iterator[str]:
             mar_count, mar_size = _beyond(sign * before, edge)
             gain = count - mar_count
             if gain > COUNT_GAIN or size - mar_size > max(gain, 0) + SIZE_GAIN:
-                yield (
-                    f"This scenario leans on a thin tail: {count:.0%} of the imputed values of "
-                    f"{name!r}, and {size:.0%} of their sum, lie where at most {few} answers do, "
-                    f"at the {side} values. The data say little there, so the true change may be "
-                    "larger than shown. Scale and Shift do not depend on the tail."
-                )
+                yield notice("thin tail", count=count, size=size, column=name, few=few, side=side)
 
 
 def _beyond(cells: np.ndarray, edge: float) -> tuple[float, float]:

@@ -1,7 +1,8 @@
-"""Trying follow-ups out on hypothetical complete samples."""
+"""Simulating follow-ups on hypothetical complete samples."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +10,14 @@ import pandas as pd
 
 from mnarimpute.arrays import Floats, Ints
 from mnarimpute.followup.measures import Answers, propensity_measure, standardised_difference
-from mnarimpute.followup.waves import Strata, draw_answerers, luck_edges
+from mnarimpute.followup.waves import Strata, draw_answerers, quantile_edges
 from mnarimpute.imputation.fitted import Fit
-from mnarimpute.imputation.fitting import refit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Analysis, analyse
-from mnarimpute.jobs import progress_bar, thread_count
-from mnarimpute.mcmc import Schedule
+from mnarimpute.jobs import progress_bar, run_on_backend
+from mnarimpute.mcmc import Run, Schedule
 from mnarimpute.streams import resolve_seed, stream
-from mnarimpute.table.intake import filled, followed_up
+from mnarimpute.table.intake import filled
 
 # A refit starts from a draw of the first fit, so one short chain is enough.
 SCHEDULE, IMPUTATIONS = Schedule(chains=1, warmup=20, sweeps=32), 16
@@ -29,10 +29,10 @@ class Repeat(NamedTuple):
 
     number: int
     truth: pd.DataFrame  # its items
-    surprises: Floats  # how much more each nonrespondent adds to the estimate than MAR expects
+    residuals: Floats  # how much more each nonrespondent adds to the estimate than MAR expects
 
 
-class Outcome(NamedTuple):
+class FollowupOutcome(NamedTuple):
     """What the analyst would have after one follow-up."""
 
     estimates: Floats  # (terms,)
@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class Simulation:
     """What all the repeats of a plan share."""
 
     estimand: Analysis
@@ -57,47 +57,38 @@ class Rehearsal:
 
     def run_all(
         self, fit: Fit, repeats: Iterator[Repeat], count: int, progress: bool | None
-    ) -> list[list[Outcome]]:
-        """Run on joblib's backend: threads, unless the caller has configured another."""
-        from joblib import Parallel, delayed
-        from joblib.parallel import get_active_backend
-
-        backend, jobs = get_active_backend()
-        parallel = Parallel(
-            jobs or thread_count(fit.threads),
-            prefer="threads",
-            return_as="generator" if backend.supports_return_generator else "list",
-        )
-        tasks = (delayed(self.run)(self._light(fit, repeat.number), repeat) for repeat in repeats)
-        outcomes = []
+    ) -> list[list[FollowupOutcome]]:
+        jobs = (partial(self.run, self._light(fit, repeat.number), repeat) for repeat in repeats)
         with progress_bar(progress) as report:
-            for outcome in parallel(tasks):
-                outcomes.append(outcome)
-                report("Simulating follow-ups", count, len(outcomes))
-        return outcomes
+            return run_on_backend(
+                jobs, fit.threads, partial(report, "Simulating follow-ups", count)
+            )
 
-    def run(self, first: Fit, repeat: Repeat) -> list[Outcome]:
+    def run(self, first: Fit, repeat: Repeat) -> list[FollowupOutcome]:
         """Follow up at each size, refit, and impute the rest without knowing the scenario."""
         true, outcomes = self.answers.read(repeat.truth), []
         for contacted in self.contacted:
             rng = stream(self.seed, "follow-up", repeat.number, int(contacted.sum()))
-            luck = rng.uniform(*luck_edges(self.repeats)[repeat.number :][:2])
-            rows = draw_answerers(rng, self.strata, contacted, self.rates, repeat.surprises, luck)
+            quantile = rng.uniform(*quantile_edges(self.repeats)[repeat.number :][:2])
+            rows = draw_answerers(
+                rng, self.strata, contacted, self.rates, repeat.residuals, quantile
+            )
             second = reveal(first, repeat.truth, rows, resolve_seed(rng)) if len(rows) else first
             imputations = second.impute(m=IMPUTATIONS if contacted.any() else 1, rng=rng)
             estimates = estimates_of(imputations, self.estimand).reindex(columns=self.terms)
             pair = true, self.answers.read(imputations.table(0, first.items)), self.weights
             distances = standardised_difference(*pair), propensity_measure(*pair)
             surplus = surplus_variance(estimates).to_numpy()
-            outcomes.append(Outcome(estimates.mean().to_numpy(), surplus, *distances))
+            outcomes.append(FollowupOutcome(estimates.mean().to_numpy(), surplus, *distances))
         return outcomes
 
     def _light(self, fit: Fit, number: int) -> Fit:
-        """The fit with a few of its draws and nothing cached, so that it is cheap to send."""
-        draws = fit.posterior.draws
+        """The fit with a few of its draws and no traces, so that it is cheap to send."""
+        draws = fit.model.draws
         places = (number / self.repeats + np.arange(IMPUTATIONS) / IMPUTATIONS) % 1
         few = tuple(draws[int(place * len(draws))] for place in places)
-        return replace(fit, posterior=replace(fit.posterior, draws=few, traces={}), threads=1)
+        model = replace(fit.model, draws=few, run=Run(SCHEDULE, {}, {}))
+        return replace(fit, model=model, threads=1)
 
 
 def estimates_of(imputations: Imputations, estimand: Analysis) -> pd.DataFrame:
@@ -118,22 +109,13 @@ def surplus_variance(estimates: pd.DataFrame) -> pd.Series:
 
 def reveal(first: Fit, truth: pd.DataFrame, rows: Ints, seed: int) -> Fit:
     """Refit with the answers of `rows` taken from `truth`, and marked as a follow-up."""
-    data, marker = first.data.copy(deep=False), first.schema.followup
+    data, marker = first.data.copy(deep=False), first.codebook.followup
     for name in first.items:
         column = data[name]
         answers = filled(column, rows, truth[name].array[rows], column.dtype)
         data[name] = pd.Series(answers, data.index, column.dtype)
-    won = np.isin(np.arange(len(data)), rows)
-    if marker is None:
-        marker = _unused_name(list(data.columns))
-    else:
-        won |= followed_up(data[marker])
-    data[marker] = won
-    return refit(first, data, marker, SCHEDULE, seed)
-
-
-def _unused_name(names: Sequence[Hashable]) -> str:
-    name = "follow-up"
-    while name in names:
-        name += "'"
-    return name
+    if marker is None:  # a name that no column has
+        marker = "follow-up" + "'" * max(len(str(name)) for name in data)
+    data[marker] = np.isin(np.arange(len(data)), rows) | first.incomplete.followed_up
+    codebook = replace(first.codebook, design={**first.codebook.design, marker: "follow-up"})
+    return first.refit(replace(first.incomplete, codebook=codebook, data=data), SCHEDULE, seed)

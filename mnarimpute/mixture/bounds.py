@@ -1,4 +1,4 @@
-"""The tail guard: the range outside which a draw is reflected, or refused and drawn again.
+"""Truncation bounds: the range outside which a draw is reflected, or refused and drawn again.
 
 A sparse component can be very wide, and one draw from its tail, taken back to the user's units,
 would swamp a total.
@@ -11,12 +11,12 @@ import numpy as np
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.mixture.matrix import Matrix
 
-FOLLOW = 2.0  # SDs of extra room for each SD that a known cell lies outside the observed range
-FOLD = 1.5  # conditional SDs by which a draw may pass the guard and still be reflected
+FOLLOW = 2.0  # SDs of extra margin for each SD that a known cell lies outside the observed range
+REFLECTED = 1.5  # conditional SDs by which a draw may pass a bound and still be reflected
 SAMPLE = 5_000
 
 
-class Guard(NamedTuple):
+class TruncationBounds(NamedTuple):
     """The respondents' range, and how far a row that lies outside it may take its draws along."""
 
     least: Floats  # (columns,) the least finite limit of any cell
@@ -46,7 +46,7 @@ class Guard(NamedTuple):
         )
 
     def with_covariates(self, margin: Floats) -> Self:
-        """The guard when the last covariates are drawn too, as leading responses."""
+        """The bounds when the last covariates are drawn too, as leading responses."""
         first = len(self.least) - len(self.lower)
         moved = slice(first - len(margin), first)
         return self._replace(
@@ -60,47 +60,47 @@ class Guard(NamedTuple):
         """How far each known cell lies outside the respondents' range, in SDs."""
         return np.asarray(np.maximum(rows.lower - self.greatest, self.least - rows.upper).clip(0))
 
-    def room(self, rows: Matrix) -> Floats:
-        """The extra room for each row and response.
+    def widening(self, rows: Matrix) -> Floats:
+        """How far the bounds move out for each row and response.
 
         A tight relation is followed outward in full. A loose one hardly is: the largest units
         on one measure are seldom as extreme on another.
         """
-        excess, room = self.excess(rows), np.zeros((len(rows.lower), len(self.lower)))
+        excess, extra = self.excess(rows), np.zeros((len(rows.lower), len(self.lower)))
         outside = np.flatnonzero(excess.any(axis=1))
-        room[outside] = FOLLOW * (excess[outside, :, None] * self.closeness).max(axis=1, initial=0)
-        return room
+        extra[outside] = FOLLOW * (excess[outside, :, None] * self.closeness).max(axis=1, initial=0)
+        return extra
 
-    def fold(
-        self, draws: Floats, spread: Floats, room: Floats, guarded: Flags
+    def reflect(
+        self, draws: Floats, spread: Floats, extra: Floats, bounded: Flags
     ) -> tuple[Floats, Flags]:
-        """Reflect the draws that just pass the guard, and say which candidates are then inside.
+        """Reflect the draws that just pass a bound, and say which candidates are then inside.
 
         To refuse them all would take weight from the outermost component, and so from a total.
         `draws` and `spread` have shape (rows, candidates, responses).
         """
-        lower = np.where(guarded, self.lower - room, -np.inf)[:, None]
-        upper = np.where(guarded, self.upper + room, np.inf)[:, None]
+        lower = np.where(bounded, self.lower - extra, -np.inf)[:, None]
+        upper = np.where(bounded, self.upper + extra, np.inf)[:, None]
         outside, inside = (draws < lower) | (draws > upper), np.ones(draws.shape[:2], bool)
         if not outside.any():
             return draws, inside
         rows, candidates, j = cells = np.nonzero(outside)
-        low, high, folded = lower[rows, 0, j], upper[rows, 0, j], draws.copy()
+        low, high, reflected = lower[rows, 0, j], upper[rows, 0, j], draws.copy()
         over = draws[cells] - np.clip(draws[cells], low, high)
-        folded[cells] -= 2 * over
-        far = np.abs(over) > np.minimum(FOLD * spread[cells], high - low)
+        reflected[cells] -= 2 * over
+        far = np.abs(over) > np.minimum(REFLECTED * spread[cells], high - low)
         inside[rows[far], candidates[far]] = False
-        return folded, inside
+        return reflected, inside
 
     def confine(self, rows: Matrix, free: Flags) -> Matrix:
         """Cut the `free` responses to twice the margin, for rows that keep falling outside.
 
         Limits that a cell already has are kept if they lie beyond even that.
         """
-        room = self.room(rows) + self.margin
+        extra = self.widening(rows) + self.margin
         lower, upper, responses = rows.lower.copy(), rows.upper.copy(), np.s_[:, rows.covariates :]
-        low = np.maximum(lower[responses], self.lower - room)
-        high = np.minimum(upper[responses], self.upper + room)
+        low = np.maximum(lower[responses], self.lower - extra)
+        high = np.minimum(upper[responses], self.upper + extra)
         np.copyto(lower[responses], low, where=free & (low < high))
         np.copyto(upper[responses], high, where=free & (low < high))
         return rows._replace(lower=lower, upper=upper)

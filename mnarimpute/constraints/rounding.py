@@ -1,22 +1,23 @@
 """Putting moved cells back on values that their columns can hold."""
 
 import numpy as np
+from pandas.api.types import is_integer_dtype
 
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.constraints.edits import settle
-from mnarimpute.table.blanks import Blanks
+from mnarimpute.constraints.enforcing import Constraints
 
 
 class Rounding:
     """Counts stay whole and ordinal values stay on their scale. Other cells are left exact."""
 
-    def __init__(self, blanks: Blanks) -> None:
-        self.blanks = blanks
+    def __init__(self, constraints: Constraints) -> None:
+        self.constraints, table = constraints, constraints.table
         self.allowed: dict[int, Floats | None] = {}  # None stands for the whole numbers
-        for j, variable in enumerate(blanks.variables):
+        for j, variable in enumerate(table.variables):
             if variable.kind in ("ordinal", "constant"):
                 self.allowed[j] = variable.support.atoms
-            elif variable.kind == "count" or blanks.whole_dtype(j):
+            elif variable.kind == "count" or is_integer_dtype(table.data[variable.name].dtype):
                 self.allowed[j] = None
 
     def restore(self, values: Floats, start: Floats, key: int) -> None:
@@ -24,10 +25,10 @@ class Rounding:
 
         A row in which that breaks a rule is rounded toward its `start`, or failing that put back.
         """
-        edits, moved = self.blanks.edits, (values != start) & ~np.isnan(values)
+        edits, moved = self.constraints.edits, (values != start) & ~np.isnan(values)
         np.clip(values, edits.lower, edits.upper, out=values, where=moved)  # float error alone
         columns = [j for j in self.allowed if moved[:, j].any()]
-        if not columns and not self.blanks.conditions:
+        if not columns and not self.constraints.table.conditions:
             return
         exact, rng = values.copy(), np.random.default_rng(key)
         for j in columns:
@@ -53,17 +54,7 @@ class Rounding:
 
     def _settle(self, values: Floats, start: Floats, moved: Flags) -> Flags:
         """Close the identities, and return the rows that break a rule, a bound or a skip."""
-        edits = self.blanks.edits
-        active = self.blanks.implied.active & edits.touching(moved)
+        edits = self.constraints.edits
+        active = self.constraints.implied.active & edits.touching(moved)
         settle(edits, values, moved, active)
-        outside = moved & ((values < edits.lower) | (values > edits.upper))
-        broken = (edits.broken(values) & active).any(axis=1) | outside.any(axis=1)
-        return np.asarray(broken | changes_skips(self.blanks, start, values))
-
-
-def changes_skips(blanks: Blanks, before: Floats, after: Floats) -> Flags:
-    """The rows in which a move would change which questions apply."""
-    rows, changed = np.arange(len(before)), np.zeros(len(before), bool)
-    for condition in blanks.conditions.values():
-        changed |= blanks.holds(condition, rows, before) != blanks.holds(condition, rows, after)
-    return changed
+        return edits.refuse(values, moved, active) | self.constraints.changes_skips(start, values)

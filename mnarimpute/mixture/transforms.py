@@ -8,7 +8,7 @@ import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
 
-SAMPLE = 1500  # rows enough to tell the candidates apart
+SAMPLE = 1500  # rows enough to tell the transform_options apart
 CUBE_ROOT = 1 / 3
 FEW_ZEROS = 0.025
 TINY = 1e-3  # a unit this far below the least value makes asinh a logarithm to 7 digits
@@ -67,7 +67,7 @@ def named_transform(name: str, values: Floats) -> Transform:
     return Transform(0.5 * (name == "sqrt"), float(sizes.min() * (TINY if values.all() else 0.5)))
 
 
-def candidates(values: Floats, ceiling: float) -> list[Transform]:
+def transform_options(values: Floats, ceiling: float) -> list[Transform]:
     """The transforms worth trying, from the mildest to the strongest.
 
     A skewed column gets a cube root. Real amounts vary less, in proportion, as they grow, so a
@@ -106,28 +106,28 @@ def choose_transforms(
     skewed = [j for j, own in enumerate(options) if len(own) > 1]
     if not skewed:
         return [own[0] for own in options]
-    trial = _Trial(columns[:: len(columns) // SAMPLE + 1], options, covariates)
+    comparison = _Comparison(columns[:: len(columns) // SAMPLE + 1], options, covariates)
     strongest = [len(own) - 1 for own in options]
     logs = all(options[j][-1].power == 0 for j in skewed)
-    passed = [trial.evenly_normal(j, strongest) for j in skewed if logs and j >= covariates]
+    passed = [comparison.evenly_normal(j, strongest) for j in skewed if logs and j >= covariates]
     powers = (1, 0) if passed and np.mean(passed) >= 0.75 else (1, CUBE_ROOT)
     allowed = [[k for k, t in enumerate(own) if t.power in powers] or [0] for own in options]
 
     def climb(picks: list[int]) -> tuple[float, list[int]]:
         for j in 2 * skewed:
-            scores = trial.scores(j, picks, trial.partners[j])
+            scores = comparison.scores(j, picks, comparison.partners[j])
             picks[j] = max(allowed[j], key=scores.tolist().__getitem__)
         # The two climbs compete on the responses alone; covariates are never imputed.
         earlier = {
-            j: [g for g in trial.partners[j] if g < j] for j in range(covariates, len(picks))
+            j: [g for g in comparison.partners[j] if g < j] for j in range(covariates, len(picks))
         }
-        return sum(trial.scores(j, picks, own)[picks[j]] for j, own in earlier.items()), picks
+        return sum(comparison.scores(j, picks, own)[picks[j]] for j, own in earlier.items()), picks
 
     _, picks = max(climb([own[end] for own in allowed]) for end in (0, -1))
     return [own[pick] for own, pick in zip(options, picks, strict=True)]
 
 
-class _Trial:
+class _Comparison:
     """A sample of rows under every option, and the regressions that judge the options."""
 
     def __init__(
@@ -171,7 +171,7 @@ class _Trial:
         terms = [self.values[g][picks[g], rows] for g in others]
         if j >= self.covariates and rows.sum() > 20 * len(
             others
-        ):  # a bend is no reason to transform
+        ):  # curvature is no reason to transform
             terms += [u * u for g, u in zip(others, terms, strict=True) if g < self.covariates]
         return rows, _residuals(
             self.values[j][:, rows], np.reshape(terms, (len(terms), rows.sum()))

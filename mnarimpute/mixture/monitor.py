@@ -9,39 +9,50 @@ from collections.abc import Callable, Hashable, Iterator
 import numpy as np
 
 from mnarimpute.arrays import Floats
+from mnarimpute.constraints.enforcing import Constraints
+from mnarimpute.inference.terms import Term
+from mnarimpute.mixture.bounds import TruncationBounds
 from mnarimpute.mixture.chain import Chain
-from mnarimpute.mixture.guard import Guard
+from mnarimpute.mixture.conditionals import IncompleteRows, draw_plainly
+from mnarimpute.mixture.encoding import Encoding
 from mnarimpute.mixture.matrix import Matrix
-from mnarimpute.mixture.predictive import Incomplete, draw_plainly
-from mnarimpute.table.blanks import Blanks
-from mnarimpute.table.schema import Schema
+from mnarimpute.table.codebook.book import Codebook
 
 PROBES = 300  # rows imputed from each kept draw, or a twentieth of the respondents if that is more
 
-Measures = dict[str, Floats]  # (chains, draws, 3): over all the probes, and each half of them
+Measures = dict[Term, Floats]  # (chains, draws, 3): over all the probes, and each half of them
+
+
+def quantity(statistic: str, name: Hashable) -> Term:
+    return Term.of(statistic, str(name), [name])
 
 
 class Monitor:
     """Imputes a fixed sample of rows from each draw, and sums up what was imputed."""
 
     def __init__(
-        self, blanks: Blanks, respondents: Matrix, guard: Guard, rng: np.random.Generator
+        self,
+        encoding: Encoding,
+        constraints: Constraints,
+        respondents: Matrix,
+        bounds: TruncationBounds,
+        rng: np.random.Generator,
     ) -> None:
-        self.schema, self.guard = blanks.schema, guard
-        gappy = np.flatnonzero(blanks.free.any(axis=1))
+        self.codebook, self.scales, self.bounds = encoding.codebook, encoding.scales, bounds
+        gappy = np.flatnonzero(constraints.free.any(axis=1))
         size = min(max(PROBES, len(respondents.lower) // 20), len(gappy))
         if size < 10:
-            probes, self.stands_for = _blanked(respondents, self.schema), 1.0
+            probes, self.stands_for = _blanked(respondents, self.codebook), 1.0
             asked = probes.blank[:, probes.covariates :]
         else:  # cells that do not apply are blank to the model too, but are never imputed
             chosen, self.stands_for = rng.choice(gappy, size, replace=False), len(gappy) / size
-            probes = Matrix(*blanks.for_imputing()).take(chosen)
-            asked = blanks.free[chosen, : len(self.schema.responses)]
-        self.rows = Incomplete.of(probes)
+            probes = encoding.incomplete(constraints).take(chosen)
+            asked = constraints.free[chosen, : len(self.codebook.responses)]
+        self.rows = IncompleteRows.of(probes)
         self.order = np.argsort(self.rows.pattern, kind="stable")
         self.blank, self.unnamed = asked[self.order], probes.levels[self.order] < 0
         self.respondents = len(respondents.lower)
-        self.tails = dict(zip(self.schema.responses, _tail_factors(respondents), strict=True))
+        self.tails = dict(zip(self.codebook.responses, _tail_factors(respondents), strict=True))
         self.commonest = [
             np.bincount(own + 1, minlength=2)[1:].argmax() for own in respondents.levels.T
         ]
@@ -54,33 +65,35 @@ class Monitor:
             imputed.append((drawn.responses[:, 0], drawn.levels[:, 0]))
             yield 0
         responses, levels = map(np.array, zip(*imputed, strict=True))
-        for j, name in enumerate(self.schema.responses):
+        for j, name in enumerate(self.codebook.responses):
             if self.blank[:, j].any():
-                scale = self.schema.scales[name]
-                u = responses[:, self.blank[:, j], j].clip(self.guard.lower[j], self.guard.upper[j])
+                scale = self.scales[name]
+                u = responses[:, self.blank[:, j], j].clip(
+                    self.bounds.lower[j], self.bounds.upper[j]
+                )
                 values = scale.transform.forward(scale.decode(u)) / scale.spread
-                into[f"mean({name})"] = _with_halves(np.mean, values)
-                into[f"sd({name})"] = _with_halves(np.std, values)
-        for c, name in enumerate(self.schema.nominals):
+                into[quantity("mean", name)] = _with_halves(np.mean, values)
+                into[quantity("sd", name)] = _with_halves(np.std, values)
+        for c, name in enumerate(self.codebook.nominals):
             if self.unnamed[:, c].any():
                 codes = levels[:, self.unnamed[:, c], c] - self.rows.level_edges[c]
-                into[f"share({name})"] = _with_halves(np.mean, codes == self.commonest[c])
+                into[quantity("share", name)] = _with_halves(np.mean, codes == self.commonest[c])
 
-    def impacts(self, measured: Measures) -> dict[str, float]:
+    def impacts(self, measured: Measures) -> dict[Term, float]:
         """How far the chains' differences move each column's completed-data mean or SD.
 
         It is the SD among chains times the imputed share, in standard errors of that statistic.
         """
         impacts = {}
-        columns = [*self.schema.responses, *self.schema.nominals]
+        columns = [*self.codebook.responses, *self.codebook.nominals]
         gaps = [*self.blank.sum(axis=0), *self.unnamed.sum(axis=0)]
-        for name, count in zip(columns, gaps, strict=False):
-            imputed = count * self.stands_for
-            for quantity in {f"{kind}({name})" for kind in ("mean", "sd", "share")} & set(measured):
-                sd = 0.5 if quantity.startswith("share") else _spread(measured, name)
-                sd *= self.tails[name] if quantity.startswith("sd") else 1
-                error = sd * np.sqrt(max(self.respondents, imputed)) / imputed
-                impacts[quantity] = float(self._among_chains(measured[quantity]) / error)
+        for term, measures in measured.items():
+            name = term.columns[0]
+            imputed = gaps[columns.index(name)] * self.stands_for
+            sd = 0.5 if term.statistic == "share" else _spread(measured, name)
+            sd *= self.tails[name] if term.statistic == "sd" else 1
+            error = sd * np.sqrt(max(self.respondents, imputed)) / imputed
+            impacts[term] = float(self._among_chains(measures) / error)
         return impacts
 
     def _among_chains(self, measures: Floats) -> float:
@@ -115,13 +128,13 @@ def _tail_factors(respondents: Matrix) -> Floats:
 
 def _spread(measured: Measures, name: Hashable) -> float:
     """The SD of a column's imputed values."""
-    means, sds = measured[f"mean({name})"][..., 0], measured[f"sd({name})"][..., 0]
+    means, sds = (measured[quantity(kind, name)][..., 0] for kind in ("mean", "sd"))
     return float(np.sqrt(np.mean(sds**2) + means.var())) or 1.0
 
 
-def _blanked(respondents: Matrix, schema: Schema) -> Matrix:
+def _blanked(respondents: Matrix, codebook: Codebook) -> Matrix:
     """Some respondents without their answers, to impute when a table has next to no gaps."""
     probes = respondents.take(np.arange(min(PROBES, len(respondents.lower))))
     probes.lower[:, probes.covariates :], probes.upper[:, probes.covariates :] = -np.inf, np.inf
-    probes.levels[:, np.flatnonzero([name in schema.items for name in schema.nominals])] = -1
+    probes.levels[:, np.flatnonzero([name in codebook.items for name in codebook.nominals])] = -1
     return probes

@@ -1,0 +1,60 @@
+"""Reading a table's codebook together with its rules, since each bears on the other."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from mnarimpute.constraints.identities import Numbers, deduced, with_identities, with_slack
+from mnarimpute.constraints.rules import Rule, read_rules
+from mnarimpute.table.codebook.book import Codebook
+from mnarimpute.table.codebook.conditions import applicable, read_conditions
+from mnarimpute.table.codebook.reading import codebook_of, read_variables
+from mnarimpute.table.codebook.roles import Declarations, Roles
+from mnarimpute.table.codebook.variable import Variable
+
+
+def codebook_and_rules(
+    data: pd.DataFrame, declared: Declarations, roles: Roles
+) -> tuple[Codebook, tuple[Rule, ...]]:
+    """The rules are those stated and the identities found, with the rounding that rows show."""
+    rules, conditions = read_rules(declared.rules, data), read_conditions(roles.applies, data)
+    asked = applicable(data, conditions)
+    filters = [name for condition in conditions.values() for name in condition.columns]
+    # A rule or condition can be kept only if its columns' gaps are imputed too.
+    gappy = [n for n in _ruled(rules) + filters if data[n].hasnans and roles.usable(n)]
+    roles = replace(roles, filled_in=gappy)
+    variables, imputed = read_variables(asked, _ruled(rules), declared, roles), roles.imputed(asked)
+    numbers = {name: variable.numbers(asked[name]) for name, variable in variables.items()}
+    steps = {name: variable.support.step for name, variable in variables.items()}
+    if declared.identities:
+        searched = {
+            name: numbers[name]
+            for name, own in variables.items()
+            if own.labels is None and own.kind != "constant" and name not in declared.design
+        }
+        rules = with_identities(rules, searched, steps, imputed)
+    rules = [with_slack(rule, numbers, steps) for rule in rules]
+    for name in set(_ruled(rules)).intersection(imputed):
+        if not declared.column(name).bounds and variables[name].kind in ("continuous", "ordinal"):
+            variables[name] = _widened(variables[name], numbers, rules)
+    return codebook_of(asked, variables, _ruled(rules), filters, declared, roles), tuple(rules)
+
+
+def _ruled(rules: Iterable[Rule]) -> list[Hashable]:
+    return [name for rule in rules for name in rule.terms]
+
+
+def _widened(variable: Variable, numbers: Numbers, rules: list[Rule]) -> Variable:
+    """Let an identity take a gap a little past a bound that was merely inferred.
+
+    A skewed column is an amount, and a negative amount shows an error in the row instead.
+    """
+    support, seen = variable.support, numbers[variable.name][~np.isnan(numbers[variable.name])]
+    values, sd = deduced(variable.name, rules, numbers), seen.std()
+    near = values[(values > seen.min() - 2 * sd) & (values < seen.max() + 2 * sd)]
+    if variable.kind == "ordinal" or np.mean((seen - seen.mean()) ** 3) > sd**3:
+        near = near[near >= 0]
+    lower, upper = near.min(initial=support.lower), near.max(initial=support.upper)
+    return replace(variable, support=replace(support, lower=float(lower), upper=float(upper)))

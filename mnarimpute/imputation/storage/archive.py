@@ -1,0 +1,59 @@
+"""A zip of a manifest, a Parquet table and named arrays, with no pickle."""
+
+import io
+import json
+import zipfile
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mnarimpute.errors import FileError
+from mnarimpute.imputation.storage.tables import from_parquet, to_parquet
+from mnarimpute.imputation.storage.values import from_json, to_json
+from mnarimpute.table.files import atomic_file
+
+FORMAT = 2  # a key may be added under the same number; changing one needs a migration
+MANIFEST, _TABLE = "mnarimpute.json", "table.parquet"
+
+Contents = dict[str, Any]  # the manifest's keys, with a DataFrame in "table" and "arrays" by name
+
+
+def write_archive(path: str | Path, contents: Contents) -> None:
+    """Write whole or not at all. Only an earlier saved fit is ever replaced."""
+    path, arrays, (table, description) = (
+        Path(path).expanduser(),
+        contents["arrays"],
+        to_parquet(contents["table"]),
+    )
+    manifest = {"format": FORMAT, "version": version("mnarimpute"), **contents}
+    manifest = to_json(manifest | {"table": description, "arrays": list(arrays)})
+    with atomic_file(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        if path.exists() and path.stat().st_size and not is_saved_fit(path):
+            raise FileError(f"{path} exists and is not a saved fit. Choose another name.")
+        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest))
+        archive.writestr(zipfile.ZipInfo(_TABLE), table)
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                np.save(stream, array, allow_pickle=False)
+
+
+def read_archive(archive: zipfile.ZipFile) -> Contents:
+    manifest: Contents = json.loads(archive.read(MANIFEST), object_hook=from_json)
+    arrays = {name: np.load(io.BytesIO(archive.read(f"{name}.npy"))) for name in manifest["arrays"]}
+    return manifest | {
+        "table": from_parquet(archive.read(_TABLE), manifest["table"]),
+        "arrays": arrays,
+    }
+
+
+def is_saved_fit(path: str | Path) -> bool:
+    """Whether a file starts as a saved fit does, whatever its name."""
+    file = Path(path).expanduser()
+    with suppress(OSError):
+        if file.is_file():  # reading from a pipe would use it up
+            with file.open("rb") as stream:
+                return stream.read(30 + len(MANIFEST))[30:] == MANIFEST.encode()  # zip's first name
+    return False

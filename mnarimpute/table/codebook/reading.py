@@ -1,0 +1,124 @@
+"""From the roles of a table's columns to its `Codebook`."""
+
+from collections.abc import Hashable
+
+import pandas as pd
+
+from mnarimpute.errors import DataError
+from mnarimpute.numeric import holds_numbers
+from mnarimpute.table.codebook.book import Codebook
+from mnarimpute.table.codebook.codes import boundless
+from mnarimpute.table.codebook.roles import Declarations, Roles
+from mnarimpute.table.codebook.signs import level_effects
+from mnarimpute.table.codebook.variable import MOST_LEVELS, Variable
+from mnarimpute.table.column import NUMERIC_KINDS, Column
+
+SEARCHED_FOR_IDENTITIES = 80  # columns outside the model are searched until there are this many
+MOST_LEVELS_IN_ALL = 20_000
+LEAST_EFFECT = 0.02  # the share of an answer's variance that earns number codes their own effects
+
+Variables = dict[Hashable, Variable]
+
+
+def read_variables(
+    asked: pd.DataFrame, ruled: list[Hashable], declared: Declarations, roles: Roles
+) -> Variables:
+    """The modelled and ruled columns, and complete ones that might be part of an identity."""
+    kinds = {name: roles.kinds[name] for name in roles.modelled}
+    for name in ruled:
+        plain = roles.kinds[name] in (*NUMERIC_KINDS, "binary", "ordinal", "constant")
+        kinds[name] = roles.kinds[name] if plain or name in roles.items else "continuous"
+    for name, kind in roles.kinds.items():
+        if len(kinds) >= SEARCHED_FOR_IDENTITIES or not declared.identities:
+            break
+        outside = name not in kinds and name not in declared.design and kind in NUMERIC_KINDS
+        column = asked[name]
+        if outside and holds_numbers(column) and not column.hasnans and not boundless(column):
+            kinds[name] = kind
+    for name in kinds:
+        if name in roles.applies and not asked[name].count():
+            raise DataError(f"Column {name!r} has no observed value where {roles.applies[name]}.")
+    ordered = ((name, kinds[name]) for name in asked if name in kinds)
+    return {n: Variable.of(asked[n], kind, declared.column(n)) for n, kind in ordered}
+
+
+def codebook_of(
+    asked: pd.DataFrame,
+    variables: Variables,
+    ruled: list[Hashable],
+    filters: list[Hashable],
+    declared: Declarations,
+    roles: Roles,
+) -> Codebook:
+    """Sort the modelled columns into predictors, responses and nominal columns."""
+    modelled, imputed, read = roles.modelled, roles.imputed(asked), ruled + filters
+    coded = _number_codes(asked, variables, imputed, read, declared, roles)
+    nominal = [n for n in modelled if _is_nominal(variables[n].kind, n in roles.items, n in read)]
+    nominal += [name for name in coded if name in imputed]
+    nominals = {
+        name: Variable.of(asked[name], "nominal", Column())
+        for name in dict.fromkeys(nominal + coded)
+    }
+    _require_few_levels(nominals)
+    remarks = ["each value also has its own effect", "read as codes"]
+    kept = {n: v for n, v in variables.items() if n in modelled + ruled}
+    return Codebook(
+        items=tuple(roles.items),
+        predictors=tuple(name for name in modelled if name not in nominal + imputed),
+        responses=tuple(name for name in imputed if name not in nominal),
+        nominals=nominals,
+        ruled=tuple(dict.fromkeys(ruled)),
+        variables=kept | {name: nominals[name] for name in nominal},
+        applies=roles.applies,
+        design=declared.design,
+        kinds=roles.kinds | {name: "nominal" for name in coded if name in imputed},
+        remarks=roles.remarks | {name: remarks[name in imputed] for name in coded},
+        codes=declared.codes,
+    )
+
+
+def _is_nominal(kind: str, item: bool, read: bool) -> bool:
+    """A constant has one level, and a binary covariate two, unless a rule needs their numbers."""
+    return kind == "nominal" or (
+        not read and (kind == "constant" or (kind == "binary" and not item))
+    )
+
+
+def _number_codes(
+    asked: pd.DataFrame,
+    variables: Variables,
+    imputed: list[Hashable],
+    read: list[Hashable],
+    declared: Declarations,
+    roles: Roles,
+) -> list[Hashable]:
+    """The columns of whole numbers, such as industry codes, whose values have effects of their own.
+
+    A complete one keeps its trend as well. One with gaps must be one thing or the other, so it
+    is nominal only if the irregular effects outweigh the trend.
+    """
+    coded, ordered = [], [item for item in roles.items if variables[item].kind != "nominal"]
+    numbers = {name: variables[name].numbers(asked[name]) for name in roles.modelled}
+    for name in roles.modelled:
+        variable, column = variables[name], declared.column(name)
+        spoken_for = column.kind or column.bounds or column.transform
+        if spoken_for or name in (*declared.design, *(declared.items or ()), *read):
+            continue
+        if variable.labels is not None or variable.support.decimals != 0:
+            continue
+        answers = (numbers[item] for item in ordered if item != name)
+        smooth, irregular = level_effects(numbers[name], answers)
+        needed = max(smooth, 0.1) if name in imputed else LEAST_EFFECT
+        if irregular > needed and len(pd.unique(numbers[name])) <= MOST_LEVELS:
+            coded.append(name)
+    return coded
+
+
+def _require_few_levels(nominals: Variables) -> None:
+    sizes = {name: len(variable.support.atoms) for name, variable in nominals.items()}
+    if sum(sizes.values()) > MOST_LEVELS_IN_ALL:
+        widest = max(sizes, key=lambda name: sizes[name])
+        raise DataError(
+            f"The categories have {sum(sizes.values()):,} levels in all, {sizes[widest]:,} of them "
+            f"in {widest!r}; the limit is {MOST_LEVELS_IN_ALL:,}. Name fewer `covariates`."
+        )
