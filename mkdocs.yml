@@ -4,6 +4,8 @@ theme:
   name: readthedocs
   highlightjs: false  # it would be fetched from another site
   navigation_depth: 2
+extra_css:
+  - tables.css
 validation:
   anchors: warn
   omitted_files: warn
@@ -21,27 +23,49 @@ plugins:
             members_order: source
             filters: ["!^_", "!^(at_random|assembled|require_affordable)$"]
 nav:
-  - index.md
-  - tutorial.md
-  - coming-from-mice.md
-  - Data:
-      - files.md
-      - columns.md
-      - rules.md
-      - selection.md
-  - Analysis:
-      - estimates.md
-      - scenarios.md
-      - followup.md
-      - report.md
-      - ecosystem.md
-  - Evidence:
-      - methods.md
-      - validation.md
-      - performance.md
+  - Start:
+      - Overview: index.md
+      - Tutorial: tutorial.md
+      - how-to/coming-from-mice.md
+  - How to:
+      - how-to/read-a-file.md
+      - how-to/describe-columns.md
+      - Keep edit rules: how-to/keep-edit-rules.md
+      - how-to/choose-covariates.md
+      - how-to/check-the-fit.md
+      - how-to/estimate.md
+      - State a scenario: how-to/state-a-scenario.md
+      - Compare scenarios: how-to/compare-scenarios.md
+      - Estimate the mechanism: how-to/estimate-the-mechanism.md
+      - how-to/plan-a-follow-up.md
+      - Use a follow-up: how-to/use-a-follow-up.md
+      - how-to/share-results.md
+      - Save and export: how-to/save-and-export.md
+      - how-to/use-the-command-line.md
+      - how-to/write-a-study-file.md
+      - Use other libraries: how-to/use-other-libraries.md
+  - Specification:
+      - specification/model.md
+      - specification/files.md
+      - specification/columns.md
+      - specification/rules.md
+      - Screening and propensity: specification/screening.md
+      - specification/estimates.md
+      - Scenarios: specification/scenarios.md
+      - specification/follow-up.md
+      - specification/report.md
+      - specification/disclosure-control.md
+      - specification/command-line.md
+      - specification/study-file.md
+      - specification/saved-fits.md
+      - Other libraries: specification/other-libraries.md
+      - specification/limits.md
+  - Validation:
+      - validation/accuracy.md
+      - validation/scenarios.md
+      - validation/follow-up.md
+      - Screening and propensity: validation/screening.md
+      - validation/correctness.md
+      - validation/performance.md
   - Reference:
-      - command-line.md
-      - study-file.md
-      - saved-fits.md
-      - limits.md
       - reference.md
