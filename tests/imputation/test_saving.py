@@ -20,7 +20,9 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import mnarimpute as mi
-from mnarimpute.imputation.saving import FORMAT
+from mnarimpute.imputation.storage.archive import FORMAT
+from mnarimpute.imputation.storage.tables import dtype_entry, dtype_of, from_parquet, to_parquet
+from mnarimpute.imputation.storage.values import from_json, to_json
 
 FIXTURE = Path(__file__).parents[1] / "reference" / "format1" / "small.mnar"
 DAYS = pd.date_range("2024-03-30", periods=3)
