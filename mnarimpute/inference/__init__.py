@@ -8,6 +8,7 @@ from mnarimpute.inference.pooling import combine, mechanism_share, pool, pooled_
 from mnarimpute.inference.regression import Regression
 from mnarimpute.inference.results import Estimates
 from mnarimpute.inference.tables import Frames, Tables
+from mnarimpute.inference.terms import Term
 
 __all__ = [
     "Analysis",
@@ -21,6 +22,7 @@ __all__ = [
     "Ratio",
     "Regression",
     "Tables",
+    "Term",
     "Total",
     "analyse",
     "combine",

@@ -1,15 +1,14 @@
 """Running estimands, or the user's function, on completed tables."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Floats
-from mnarimpute.errors import DataError, DataWarning, SettingError
+from mnarimpute.errors import DataError, SettingError
 from mnarimpute.inference.columns import Columns, require_few_terms
 from mnarimpute.inference.design import Design, as_names
 from mnarimpute.inference.domains import Domains
@@ -18,7 +17,9 @@ from mnarimpute.inference.pooling import report_absent, tabulate
 from mnarimpute.inference.regression import Regression
 from mnarimpute.inference.results import Estimates, Result, read_result, stack
 from mnarimpute.inference.tables import Frames, Tables
+from mnarimpute.inference.terms import Term
 from mnarimpute.inference.variance import Sample
+from mnarimpute.notices import notice, warn
 
 Analysis = Estimand | Sequence[Estimand] | Callable[[pd.DataFrame], Any]
 
@@ -44,12 +45,7 @@ def estimate(
     table = estimate_observed(data, estimand, design=design, level=level)
     names = dict.fromkeys(name for e in _estimands(estimand) for name in e.columns(data.columns))
     if blanks := [f"{n!r} in {count:,}" for n in names if (count := data[n].isna().sum())]:
-        warnings.warn(
-            f"Some of the {len(data):,} rows are blank: {', '.join(blanks)}. Each estimate leaves "
-            "out the rows that it cannot use. If those are nonrespondents, impute them first.",
-            DataWarning,
-            stacklevel=2,
-        )
+        warn(notice("blank rows", rows=len(data), counts=", ".join(blanks)))
     return table
 
 
@@ -101,31 +97,27 @@ def _results(tables: Tables, estimands: list[Estimand], sample: Sample) -> Itera
         if several_models and isinstance(estimand, Regression):
             family = "" if estimand.family == "gaussian" else f" ({estimand.family})"
             prefix = f"{estimand.formula}{family}: "
-        terms.append(domains[by].terms([prefix + name for name in estimators[-1].names]))
+        terms.append(domains[by].terms(estimators[-1].names, prefix))
     every_term = tuple(term for own in terms for term in own)
     require_few_terms(len(every_term), "The list of estimands")
 
-    doubts: dict[str, str] = {}
+    doubts: dict[Term, str] = {}
     distinct = columns.distinct(reads)
     for index in range(len(tables)):
         if index in distinct:
             parts = [estimator.compute(index) for estimator in estimators]
             for part, own in zip(parts, terms, strict=True):
-                p = part.values.shape[1]
-                doubts |= {own[(domain + 1) * p - 1]: why for domain, why in part.doubtful}
+                lone = np.reshape(part.lone, (-1, 1))
+                for kind, flags in ("largest value", part.largest), ("one sampling unit", lone):
+                    flagged = compress(own, np.broadcast_to(flags, part.values.shape).flat)
+                    doubts |= dict.fromkeys(flagged, kind)
             values = np.concatenate([part.values.ravel() for part in parts])
             df = np.concatenate([part.df.repeat(part.values.shape[1]) for part in parts])
             result = Result(every_term, values, _covariance(parts, sample), df)
             del parts  # their scores are as long as the table
         yield result
-    if doubts:
-        term, why = next(iter(doubts.items()))
-        others = f", and likewise for {len(doubts) - 1:,} more" if len(doubts) > 1 else ""
-        warnings.warn(
-            f"The standard error of {term!r} is too small, as {why}{others}. Use larger domains.",
-            DataWarning,
-            stacklevel=5,
-        )
+    for kind in dict.fromkeys(doubts.values()):
+        warn(notice(kind, terms=[term for term in doubts if doubts[term] == kind]))
 
 
 def _covariance(parts: list[Linearised], sample: Sample) -> Floats:

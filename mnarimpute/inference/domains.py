@@ -11,8 +11,8 @@ import pandas as pd
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import DataError
 from mnarimpute.inference.columns import Columns, require_few_terms
+from mnarimpute.inference.terms import Levels, Term
 from mnarimpute.inference.variance import Sample, Scores
-from mnarimpute.phrases import level_label
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Domains:
         self._weighed = sample.weights > 0
         self._fixed = len(columns.distinct(by)) == 1
         self._last: tuple[Flags, Split] | None = None
-        self.labels = [""]
+        self.labels: list[Levels] = [()]
         if by:
             levels = [columns.levels(name) for name in by]
             self._shape = [max(len(values), 1) for values in levels]
@@ -100,18 +100,14 @@ class Domains:
             if not self._keys.size:
                 raise DataError(f"No row with a weight has a value for by={list(by)}.")
             require_few_terms(self._keys.size, f"by={list(by)}")
-            parts = [
-                [f"{name}={level_label(level)}" for level in values[codes]]
-                for name, values, codes in zip(
-                    by, levels, np.unravel_index(self._keys, self._shape), strict=True
-                )
-            ]
-            self.labels = [f"[{', '.join(part)}]" for part in zip(*parts, strict=True)]
+            codes = np.unravel_index(self._keys, self._shape)
+            rows = zip(*(own[code] for own, code in zip(levels, codes, strict=True)), strict=True)
+            self.labels = [tuple(zip(by, row, strict=True)) for row in rows]
 
-    def terms(self, names: Sequence[str]) -> tuple[str, ...]:
+    def terms(self, names: Sequence[Term], prefix: str = "") -> tuple[Term, ...]:
         """Every name in every domain, domain by domain."""
         require_few_terms(len(names) * len(self.labels), "The estimand")
-        return tuple(name + label for label in self.labels for name in names)
+        return tuple(name.within(domain, prefix) for domain in self.labels for name in names)
 
     def split(self, index: int, blank: Flags) -> Split:
         """The domains of one imputation, without the rows that are `blank`."""

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnarimpute.arrays import Floats
+from mnarimpute.arrays import Flags, Floats
 from mnarimpute.errors import DataError, SettingError, require_columns
 from mnarimpute.inference.columns import Columns
 from mnarimpute.inference.design import Names, as_names, require_name
 from mnarimpute.inference.domains import Domains, Split
+from mnarimpute.inference.terms import Term
 from mnarimpute.inference.variance import Scores
 from mnarimpute.phrases import level_label
 
@@ -25,13 +26,14 @@ class Linearised(NamedTuple):
     scores: Scores | None  # None where the model, not the design, gives the covariance
     jacobian: Floats | None = None  # (domains, p, p); None for the identity
     covariance: Floats | None = None  # (domains, p, p), from the model
-    doubtful: Sequence[tuple[int, str]] = ()  # domains whose standard error is too small, and why
+    lone: Flags | bool = False  # (domains,) those that lie in one sampling unit
+    largest: Flags | bool = False  # (domains, p) quantiles that are the sample's largest value
 
 
 class Estimator(NamedTuple):
     """An estimand made ready for a set of tables."""
 
-    names: Sequence[str]  # the p terms of each domain
+    names: Sequence[Term]  # the p terms of each domain
     compute: Callable[[int], Linearised]  # of the imputation's index
 
 
@@ -64,10 +66,6 @@ class Estimand(ABC):
         """Do the work that all imputations share."""
 
 
-def lone_domains(split: Split) -> list[tuple[int, str]]:
-    return [(int(d), "it rests on one sampling unit") for d in np.flatnonzero(split.lone)]
-
-
 @dataclass(frozen=True)
 class Total(Estimand):
     """Σ w y. Without weights it is the sum over the rows given, and its term is `sum(y)`."""
@@ -82,7 +80,8 @@ class Total(Estimand):
             totals = split.sum(weighted) if split.inside.any() else split.sizes
             return Linearised(totals[:, None], split.df, split.scores(weighted))
 
-        return Estimator([f"{'total' if domains.sample.weighted else 'sum'}({self.y})"], compute)
+        statistic = "total" if domains.sample.weighted else "sum"
+        return Estimator([Term.of(statistic, str(self.y), [self.y])], compute)
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ class Mean(Estimand):
             split = domains.split(index, np.isnan(y))
             return _ratio(split, split.weigh(y), split.weights, split.sizes)
 
-        return Estimator([f"mean({self.y})"], compute)
+        return Estimator([Term.of("mean", str(self.y), [self.y])], compute)
 
 
 @dataclass(frozen=True)
@@ -117,13 +116,13 @@ class Ratio(Estimand):
                 raise DataError(f"The total of {self.x!r} is zero, so nothing has a ratio to it.")
             return _ratio(split, split.weigh(y), below, np.where(totals == 0, np.nan, totals))
 
-        return Estimator([f"ratio({self.y}/{self.x})"], compute)
+        return Estimator([Term.of("ratio", f"{self.y}/{self.x}", [self.y, self.x])], compute)
 
 
 def _ratio(split: Split, above: Floats, below: Floats, denominators: Floats) -> Linearised:
     ratios = split.sum(above) / denominators
     scores = split.scores((above - split.spread(ratios) * below) * split.spread(1 / denominators))
-    return Linearised(ratios[:, None], split.df, scores, doubtful=lone_domains(split))
+    return Linearised(ratios[:, None], split.df, scores, lone=split.lone)
 
 
 @dataclass(frozen=True)
@@ -146,9 +145,10 @@ class Proportion(Estimand):
             shares = counts / sizes
             jacobian = np.nan_to_num((np.eye(p) - shares[:, :, None]) / sizes[:, :, None])
             scores = Scores(split.weights[None], cell, counts.size, split.inflation)
-            return Linearised(shares, split.df, scores, jacobian, doubtful=lone_domains(split))
+            return Linearised(shares, split.df, scores, jacobian, lone=split.lone)
 
-        return Estimator([f"proportion({self.y}={level_label(v)})" for v in levels], compute)
+        terms = [Term.of("proportion", f"{self.y}={level_label(v)}", [self.y], v) for v in levels]
+        return Estimator(terms, compute)
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,8 @@ class Quantile(Estimand):
             y = columns.numbers(index, self.y)
             return _woodruff(domains.split(index, np.isnan(y)), y, shares)
 
-        return Estimator([f"quantile({self.y}, {q:.10g})" for q in shares], compute)
+        terms = [Term.of("quantile", f"{self.y}, {q:.10g}", [self.y]) for q in shares]
+        return Estimator(terms, compute)
 
 
 class _Distribution:
@@ -213,12 +214,13 @@ def _woodruff(split: Split, y: Floats, q: Floats) -> Linearised:
     reach = stdtrit(split.df, 0.975)[:, None] * errors
     lower, upper = np.maximum(shares - reach, 0), np.minimum(shares + reach, 1)
 
-    jacobian, doubtful = np.zeros((split.count, q.size, q.size)), lone_domains(split)
+    jacobian, largest = np.zeros((split.count, q.size, q.size)), np.zeros(shares.shape, bool)
     for domain, curve in curves.items():
         rise = curve.quantile(upper[domain]) - curve.quantile(lower[domain])
         run = upper[domain] - lower[domain]
         jacobian[domain] = -np.diag(rise / np.where(run > 0, run, np.inf))
-        sampled = not split.sample.certain[split.members[domain]].all()
-        if sampled and (curve.values >= quantiles[domain].max()).sum() == 1:
-            doubtful.append((domain, "the quantile is the largest value in the sample"))
-    return Linearised(quantiles, split.df, scores, jacobian, doubtful=doubtful)
+        if not split.sample.certain[split.members[domain]].all():
+            largest[domain] = (
+                np.searchsorted(curve.values, quantiles[domain]) == curve.values.size - 1
+            )
+    return Linearised(quantiles, split.df, scores, jacobian, lone=split.lone, largest=largest)

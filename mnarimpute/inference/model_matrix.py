@@ -13,6 +13,7 @@ from mnarimpute.errors import DataError, MnarImputeError, require_choice
 from mnarimpute.inference.columns import Columns, require_few_terms
 from mnarimpute.inference.domains import Domains, Split
 from mnarimpute.inference.formula import Factor, Formula, choose_coding
+from mnarimpute.inference.terms import Levels, Term
 from mnarimpute.phrases import level_label
 
 
@@ -43,7 +44,7 @@ class ModelMatrix:
         widths = [math.prod(map(len, block)) for block in labels]
         require_few_terms(sum(widths), "The formula")
         self.names = [
-            ":".join(reversed(parts)) or "Intercept"
+            self._term(parts[::-1])
             for block in labels
             for parts in itertools.product(*reversed(block))
         ]
@@ -113,12 +114,20 @@ class ModelMatrix:
             levels[factor] = np.append(codes[first], np.delete(codes, first))
         return levels
 
-    def _labels(self, factor: Factor, reduced: bool, values: dict[Factor, Floats]) -> list[str]:
+    def _labels(
+        self, factor: Factor, reduced: bool, values: dict[Factor, Floats]
+    ) -> list[tuple[str, Levels]]:
+        """The name of each of a factor's columns, with the level that it stands for."""
+        label, name, width = factor.label, factor.reads[0], len(values[factor])
         if factor in self._levels:
-            levels = self._columns.levels(factor.reads[0])[self._levels[factor]][int(reduced) :]
-            return [f"{factor.label}[{'T.' * reduced}{level_label(level)}]" for level in levels]
-        width = len(values[factor])
-        return [factor.label] if width == 1 else [f"{factor.label}[{j + 1}]" for j in range(width)]
+            levels = self._columns.levels(name)[self._levels[factor]][int(reduced) :]
+            return [(f"{label}[{'T.' * reduced}{level_label(v)}]", ((name, v),)) for v in levels]
+        return [(f"{label}[{j + 1}]" if width > 1 else label, ()) for j in range(width)]
+
+    def _term(self, parts: tuple[tuple[str, Levels], ...]) -> Term:
+        name = ":".join(label for label, _ in parts) or "Intercept"
+        levels = [pair for _, own in parts for pair in own]
+        return Term.of("coefficient", name, self._reads, levels=levels)
 
     def _evaluate(self, index: int) -> tuple[Split, dict[Factor, Floats]]:
         split = self._split(index)

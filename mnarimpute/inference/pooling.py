@@ -1,15 +1,17 @@
 """The combining rules: Rubin's with Barnard–Rubin, Reiter's of 2003, and the nested rule."""
 
 import numbers
-import warnings
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Floats
-from mnarimpute.errors import DataError, DataWarning, SettingError, require_choice, require_count
+from mnarimpute.errors import DataError, SettingError, require_choice, require_count
 from mnarimpute.inference.results import Estimates, read_pair, stack
+from mnarimpute.inference.terms import Term, TermsByLabel
+from mnarimpute.notices import notice, warn
 
 _COLUMNS = pd.Index(["estimate", "std_error", "df", "lower", "upper", "p_value", "fmi", "mc_error"])
 
@@ -108,7 +110,11 @@ def tabulate(
         p_value = 2 * stdtr(df, -np.abs(np.where(value == 0, 0, value / error)))
     table = np.array([value, error, df, value - reach, value + reach, p_value, fmi, mc_error]).T
     table[np.isnan(value)] = np.nan
-    return pd.DataFrame(table, estimates.index, _COLUMNS.copy())
+    pooled = pd.DataFrame(table, estimates.index, _COLUMNS.copy())
+    pooled.attrs["terms"] = TermsByLabel(
+        {str(t): t for t in estimates.terms if isinstance(t, Term)}
+    )
+    return pooled
 
 
 def report_absent(estimates: Estimates) -> None:
@@ -116,19 +122,12 @@ def report_absent(estimates: Estimates) -> None:
     m, lacking = len(estimates.values), np.isnan(estimates.values).sum(axis=0)
     if not lacking.any():
         return
-    named = [
-        repr(term) + (f" (in {count} of {m} imputations)" if m > 1 else "")
-        for term, count in zip(estimates.terms, lacking, strict=True)
-        if count
-    ]
-    listed = ", ".join(named[:5]) + (f" and {len(named) - 5:,} more" if len(named) > 5 else "")
-    message = (
-        f"There is no estimate of {listed}. The usual cause is a level or domain with no rows, "
-        "a blank column or a denominator of zero; merge sparse levels."
-    )
+    up_to = "up to " if np.ptp(lacking[lacking > 0]) else ""
+    where = f" (in {up_to}{lacking.max()} of {m} imputations)" if m > 1 else ""
+    absent = notice("no estimate", terms=list(compress(estimates.terms, lacking)), where=where)
     if lacking.all():
-        raise DataError(message)
-    warnings.warn(f"{message} Such terms are left blank.", DataWarning, stacklevel=4)
+        raise DataError(absent)
+    warn(notice("left blank", notice=absent))
 
 
 def pooled_covariance(

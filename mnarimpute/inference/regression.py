@@ -11,10 +11,11 @@ from mnarimpute.errors import DataError, SettingError, require_choice
 from mnarimpute.inference.columns import Columns
 from mnarimpute.inference.design import as_names
 from mnarimpute.inference.domains import Domains
-from mnarimpute.inference.estimands import Estimand, Estimator, Linearised, lone_domains
+from mnarimpute.inference.estimands import Estimand, Estimator, Linearised
 from mnarimpute.inference.formula import Formula, read_formula
 from mnarimpute.inference.glm import fit_glm
 from mnarimpute.inference.model_matrix import ModelData, ModelMatrix
+from mnarimpute.inference.terms import Levels, domain_label
 
 _SYNONYMS = {"linear": "gaussian", "logistic": "binomial"}
 
@@ -78,7 +79,7 @@ class Regression(Estimand):
                 "Correct those rows or use family='gaussian'."
             )
 
-    def _fit(self, data: ModelData, matrix: ModelMatrix, labels: Sequence[str]) -> Linearised:
+    def _fit(self, data: ModelData, matrix: ModelMatrix, labels: Sequence[Levels]) -> Linearised:
         split, p = data.split, len(matrix.names)
         simple, df = split.sample.simple, split.df.copy()
         values, inverses = np.full((split.count, p), np.nan), np.zeros((split.count, p, p))
@@ -98,7 +99,8 @@ class Regression(Estimand):
             try:
                 fit = fit_glm(self.family, x, data.response[own], weights, data.offset[own], names)
             except DataError as error:
-                raise DataError(f"In {self.formula!r}{labels[domain]}: {error}") from None
+                where = f"[{domain_label(labels[domain])}]" if labels[domain] else ""
+                raise DataError(f"In {self.formula!r}{where}: {error}") from None
             values[domain, met] = fit.coefficients
             inverses[domain][np.outer(met, met)] = fit.inverse_information.ravel()
             df[domain] = max(df[domain] + 1 - len(x), 1)
@@ -108,4 +110,4 @@ class Regression(Estimand):
                 inverses[domain] *= fit.residuals @ fit.residuals / df[domain]
         if simple:
             return Linearised(values, df, None, covariance=inverses)
-        return Linearised(values, df, split.scores(scores), inverses, doubtful=lone_domains(split))
+        return Linearised(values, df, split.scores(scores), inverses, lone=split.lone)

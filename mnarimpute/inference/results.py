@@ -10,6 +10,7 @@ import pandas as pd
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError
 from mnarimpute.inference.columns import require_few_terms
+from mnarimpute.inference.terms import Term
 
 _MOST_KEPT = 10_000_000  # cells of covariance matrices, 80 MB
 
@@ -32,7 +33,7 @@ class Estimates:
     80 MB, `covariances` is that mean repeated, as a view.
     """
 
-    terms: tuple[Hashable, ...]
+    terms: tuple[Hashable, ...]  # each a `Term`, unless the user's function named it
     values: Floats  # (m, k)
     covariances: Floats  # (m, k, k)
     df_complete: Floats  # (k,) degrees of freedom had nothing been missing
@@ -44,7 +45,8 @@ class Estimates:
 
     @property
     def index(self) -> pd.Index:
-        return pd.Index(list(self.terms), name="term", tupleize_cols=False)
+        labels = [str(term) if isinstance(term, Term) else term for term in self.terms]
+        return pd.Index(labels, name="term", tupleize_cols=False)
 
 
 def stack(results: Iterable[Result], m: int) -> Estimates:

@@ -5,15 +5,21 @@ from typing import Self
 
 from mnarimpute.phrases import level_label
 
+Levels = tuple[tuple[Hashable, Hashable], ...]  # columns, each with one of its values
+
 
 class Term(str):
-    """A label such as "mean(income)[region=N]", which keeps what it was made from."""
+    """A label such as "mean(income)[region=N]", which keeps what it was made from.
+
+    The rows behind it have a value in all its `columns`, and match its `levels` and `domain`.
+    """
 
     statistic: str  # "mean", "total", "sum", "ratio", "proportion", "quantile" or "coefficient"
     subject: str  # the label's part in round brackets, or a coefficient's name
-    columns: tuple[Hashable, ...]  # those that it reads, besides the domain's
+    columns: tuple[Hashable, ...]  # those that it reads, besides the domain's; the response first
     level: Hashable | None  # of a proportion
-    domain: tuple[tuple[Hashable, Hashable], ...]  # each `by` column with its value
+    levels: Levels  # those that a proportion or a coefficient stands for
+    domain: Levels  # each `by` column with its value
 
     @classmethod
     def of(
@@ -23,15 +29,27 @@ class Term(str):
         columns: Sequence[Hashable],
         level: Hashable | None = None,
         domain: Sequence[tuple[Hashable, Hashable]] = (),
+        levels: Sequence[tuple[Hashable, Hashable]] = (),
     ) -> Self:
         label = subject if statistic == "coefficient" else f"{statistic}({subject})"
         term = cls(f"{label}[{domain_label(domain)}]" if domain else label)
         term.statistic, term.subject, term.columns = statistic, subject, tuple(columns)
         term.level, term.domain = level, tuple(domain)
+        term.levels = tuple(levels) if level is None else ((columns[0], level),)
         return term
 
-    def within(self, domain: Sequence[tuple[Hashable, Hashable]]) -> Self:
-        return self.of(self.statistic, self.subject, self.columns, self.level, domain)
+    def within(self, domain: Sequence[tuple[Hashable, Hashable]], prefix: str = "") -> Self:
+        """The same term in a domain, with a prefix that tells its model from others."""
+        subject = prefix + self.subject
+        return self.of(self.statistic, subject, self.columns, self.level, domain, self.levels)
+
+
+class TermsByLabel(dict[str, Term]):
+    """A pooled table's `attrs["terms"]`."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        # pandas copies attrs deeply at every step, which for 5,000 terms would take 60 ms.
+        return type(self)(self)
 
 
 def domain_label(domain: Sequence[tuple[Hashable, Hashable]]) -> str:
