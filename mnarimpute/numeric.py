@@ -1,27 +1,10 @@
-"""Columns as numbers, and the operators that users' expressions may apply to them."""
-
-import ast
-import operator
-from collections.abc import Callable
-from typing import Any
+"""Columns as numbers."""
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Floats
 
-OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
 _NUMBERS = {"integer", "integer-na", "floating", "mixed-integer-float", "decimal"}
 
 

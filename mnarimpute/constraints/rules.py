@@ -9,11 +9,11 @@ import pandas as pd
 
 from mnarimpute.errors import RuleError
 from mnarimpute.expressions import Expression
+from mnarimpute.expressions.linear import ONE, add, fraction, multiply
 from mnarimpute.numeric import as_numbers, holds_numbers
 
 MOST_RULES = 500
-ONE = object()  # the key of a linear form's constant term
-Form = dict[Hashable, float]
+_RELATIONS = {ast.Eq: "=", ast.LtE: "<=", ast.Lt: "<", ast.GtE: "<=", ast.Gt: "<"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def parse_rule(text: str, available: Iterable[Hashable]) -> list[Rule]:
     """
     expression = Expression(text, available)
     tree = expression.tree
-    if not isinstance(tree, ast.Compare) or not expression.columns:
+    if not isinstance(tree, ast.Compare) or not all(type(op) in _RELATIONS for op in tree.ops):
         raise expression.refusal("a rule compares columns with =, <=, <, >= or >")
     sides = pairwise([tree.left, *tree.comparators])
     return [_comparison(expression, op, *pair) for op, pair in zip(tree.ops, sides, strict=True)]
@@ -67,13 +67,10 @@ def _require_numbers(rule: Rule, data: pd.DataFrame) -> None:
 
 
 def _comparison(expression: Expression, op: ast.cmpop, left: ast.expr, right: ast.expr) -> Rule:
-    relations = {ast.Eq: "=", ast.LtE: "<=", ast.Lt: "<", ast.GtE: "<=", ast.Gt: "<"}
-    if type(op) not in relations:
-        raise expression.refusal("a rule compares columns with =, <=, <, >= or >")
     if isinstance(op, ast.GtE | ast.Gt):
         left, right = right, left
-    (a, b), (c, d) = _fraction(expression, left), _fraction(expression, right)
-    form = _sum(_product(expression, a, d), _product(expression, c, b), -1.0)
+    (a, b), (c, d) = fraction(expression, left), fraction(expression, right)
+    form = add(multiply(expression, a, d), multiply(expression, c, b), -1.0)
     constant = form.pop(ONE, 0.0)
     terms = {name: value for name, value in form.items() if value}
     if not terms:
@@ -83,40 +80,6 @@ def _comparison(expression: Expression, op: ast.cmpop, left: ast.expr, right: as
     if any(min(below.values()) < 0 for below in (b, d)) and not isinstance(op, ast.Eq):
         raise expression.refusal("it divides by a difference, whose sign is not known")
     denominator = tuple(name for name in (*b, *d) if name is not ONE)
-    return Rule(expression.text, terms, constant, relations[type(op)], total, 0, False, denominator)
-
-
-def _fraction(expression: Expression, node: ast.expr) -> tuple[Form, Form]:
-    """An expression as a numerator and a denominator, both linear."""
-    match node:
-        case ast.Name():
-            return {expression.column(node): 1.0}, {ONE: 1.0}
-        case ast.Constant(value=int() | float() as value) if abs(value) < 1e300:
-            return {ONE: float(value)}, {ONE: 1.0}
-        case ast.UnaryOp(op=ast.USub()):
-            a, b = _fraction(expression, node.operand)
-            return _sum({}, a, -1.0), b
-        case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.Div()):
-            (a, b), (c, d) = _fraction(expression, node.left), _fraction(expression, node.right)
-            if isinstance(node.op, ast.Div):
-                if set(c) == {ONE} and not c[ONE]:
-                    raise expression.refusal("it divides by zero")
-                c, d = (_sum({}, d, 1 / c[ONE]), {ONE: 1.0}) if set(c) == {ONE} else (d, c)
-            if isinstance(node.op, ast.Mult | ast.Div):
-                return _product(expression, a, c), _product(expression, b, d)
-            sign = 1.0 if isinstance(node.op, ast.Add) else -1.0
-            numerator = _sum(_product(expression, a, d), _product(expression, c, b), sign)
-            return numerator, _product(expression, b, d)
-    raise expression.refusal("a rule holds only columns, numbers and + − * /")
-
-
-def _sum(first: Form, second: Form, sign: float) -> Form:
-    return {key: first.get(key, 0.0) + sign * second.get(key, 0.0) for key in first | second}
-
-
-def _product(expression: Expression, first: Form, second: Form) -> Form:
-    if set(second) == {ONE}:
-        first, second = second, first
-    if set(first) != {ONE}:
-        raise expression.refusal("it multiplies columns, and only linear and ratio edits are kept")
-    return _sum({}, second, first[ONE])
+    return Rule(
+        expression.text, terms, constant, _RELATIONS[type(op)], total, 0, False, denominator
+    )

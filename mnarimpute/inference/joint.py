@@ -1,15 +1,14 @@
 """The pooled Wald test, D1, of several linear constraints at once."""
 
-import ast
-import re
 from collections.abc import Hashable, Sequence
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError
+from mnarimpute.expressions.hypotheses import Hypothesis
+from mnarimpute.expressions.linear import ONE
 from mnarimpute.inference.pooling import barnard_rubin, spreads
 from mnarimpute.inference.results import Estimates
 
@@ -103,46 +102,6 @@ def _constraints(hypothesis: str | Sequence[Hashable], terms: Sequence[Hashable]
     listed = list(hypothesis) if pd.api.types.is_list_like(hypothesis) else [hypothesis]
     if not listed:
         raise SettingError("The hypothesis is empty. Name terms, or a constraint like 'x1 = x2'.")
-    places = {str(term): place for place, term in enumerate(terms)}
-    # Terms hold brackets, commas and equals signs, so they are found by their whole text.
-    spellings = "|".join(map(re.escape, sorted(places, key=len, reverse=True)))
-    pattern = re.compile(rf"(?<![\w.])`?({spellings})`?(?![\w.])")
-    rows = []
-    for text in map(str, listed):
-        plain = pattern.sub(lambda match: f"_[{places[match[1]]}]", text).replace("==", "=")
-        try:
-            for constraint in plain.split(","):
-                nodes = [
-                    ast.parse(side.strip(), mode="eval").body for side in constraint.split("=")
-                ]
-                sides = [_linear(node, len(terms)) for node in nodes]
-                rows += [left - right for left, right in pairwise(sides)] or sides
-            if not all(row[:-1].any() and np.isfinite(row).all() for row in rows):
-                raise ValueError
-        except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError):
-            shown = ", ".join(map(repr, terms[:20])) + (", …" if len(terms) > 20 else "")
-            raise SettingError(
-                f"{text!r} is neither a term nor a linear constraint on terms, such as "
-                f"'x1 = 2 * x2'. The terms are {shown}."
-            ) from None
-    return np.array(rows)
-
-
-def _linear(node: ast.expr, k: int) -> Floats:
-    """The k coefficients, then the constant, of a linear expression in `_[0]`, `_[1]`, ..."""
-    match node:
-        case ast.Subscript(ast.Name("_"), ast.Constant(int(place))) if place < k:
-            return np.eye(1, k + 1, place).ravel()
-        case ast.Constant(int(number) | float(number)):
-            return np.append(np.zeros(k), float(number))
-        case ast.UnaryOp(ast.USub(), operand):
-            return -_linear(operand, k)
-        case ast.BinOp(first, op, second):
-            left, right = _linear(first, k), _linear(second, k)
-            if isinstance(op, ast.Add | ast.Sub):
-                return left + right if isinstance(op, ast.Add) else left - right
-            if isinstance(op, ast.Mult) and not left[:-1].any():
-                return right * float(left[-1])
-            if isinstance(op, ast.Mult | ast.Div) and not right[:-1].any() and right[-1]:
-                return left * float(right[-1] if isinstance(op, ast.Mult) else 1 / right[-1])
-    raise ValueError
+    labels = list(map(str, terms))
+    forms = [form for text in listed for form in Hypothesis(str(text), labels).constraints()]
+    return np.array([[form.get(key, 0.0) for key in (*labels, ONE)] for form in forms])

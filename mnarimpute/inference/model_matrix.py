@@ -6,13 +6,12 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
-from mnarimpute.errors import DataError, MnarImputeError, require_choice
+from mnarimpute.errors import DataError, require_choice
+from mnarimpute.expressions.formulas import Factor, Formula, choose_coding
 from mnarimpute.inference.columns import Columns, require_few_terms
 from mnarimpute.inference.domains import Domains, Split
-from mnarimpute.inference.formula import Factor, Formula, choose_coding
 from mnarimpute.inference.terms import Levels, Term
 from mnarimpute.phrases import level_label
 
@@ -32,12 +31,15 @@ class ModelMatrix:
     def __init__(self, formula: Formula, columns: Columns, domains: Domains) -> None:
         self._formula, self._columns, self._domains = formula, columns, domains
         self._reads, self._factors = formula.reads, formula.factors
+        for name, level in (pair for f in self._factors for pair in f.compared_levels()):
+            if not columns.is_numeric(name):
+                require_choice("The level in a comparison", level, columns.levels(name))
         self._levels = self._levels_met(
             [f for f in self._factors if f.categorical or (f.bare and not self._numeric(f))]
         )
         self._blocks = choose_coding(tuple(formula.terms), frozenset(self._levels))
         self._fixed: tuple[Split, dict[Factor, Floats]] | None = None
-        self._steady = {f for f in self._factors if len(columns.distinct(f.reads)) == 1}
+        self._steady = {f for f in self._factors if len(columns.distinct(f.columns)) == 1}
 
         first = self._evaluate(0)[1]
         labels = [[self._labels(*part, first) for part in block] for block in self._blocks]
@@ -73,7 +75,7 @@ class ModelMatrix:
         return ModelData(split, predictors, response, offset)
 
     def _numeric(self, factor: Factor) -> bool:
-        return self._columns.is_numeric(factor.reads[0])
+        return self._columns.is_numeric(factor.columns[0])
 
     def _split(self, index: int) -> Split:
         columns = self._columns
@@ -90,17 +92,17 @@ class ModelMatrix:
 
     def _levels_met(self, factors: list[Factor]) -> dict[Factor, Ints]:
         """The codes that each category takes in the rows used, its reference level first."""
-        met = {f: np.zeros(len(self._columns.levels(f.reads[0])), bool) for f in factors}
+        met = {f: np.zeros(len(self._columns.levels(f.columns[0])), bool) for f in factors}
         for index in self._columns.distinct(self._columns.names):
             inside = self._split(index).inside
             for factor, flags in met.items():
-                flags[self._columns.codes(index, factor.reads[0])[inside]] = True
+                flags[self._columns.codes(index, factor.columns[0])[inside]] = True
             if all(flags.all() for flags in met.values()):
                 break
         levels = {}
         for factor, flags in met.items():
             codes = np.flatnonzero(flags)
-            values = list(self._columns.levels(factor.reads[0])[codes])
+            values = list(self._columns.levels(factor.columns[0])[codes])
             if len(values) == 1:
                 raise DataError(
                     f"{factor.label} is {values[0]!r} in every row used. Take it out of the model."
@@ -108,7 +110,7 @@ class ModelMatrix:
             first = 0
             if factor.reference is not None:
                 require_choice(
-                    f"The reference level of {factor.reads[0]}", factor.reference, values
+                    f"The reference level of {factor.columns[0]}", factor.reference, values
                 )
                 first = values.index(factor.reference)
             levels[factor] = np.append(codes[first], np.delete(codes, first))
@@ -118,11 +120,14 @@ class ModelMatrix:
         self, factor: Factor, reduced: bool, values: dict[Factor, Floats]
     ) -> list[tuple[str, Levels]]:
         """The name of each of a factor's columns, with the level that it stands for."""
-        label, name, width = factor.label, factor.reads[0], len(values[factor])
+        label, name, width = factor.label, factor.columns[0], len(values[factor])
         if factor in self._levels:
             levels = self._columns.levels(name)[self._levels[factor]][int(reduced) :]
             return [(f"{label}[{'T.' * reduced}{level_label(v)}]", ((name, v),)) for v in levels]
-        return [(f"{label}[{j + 1}]" if width > 1 else label, ()) for j in range(width)]
+        return [
+            (f"{label}[{j + 1}]" if width > 1 else label, factor.indicated_levels())
+            for j in range(width)
+        ]
 
     def _term(self, parts: tuple[tuple[str, Levels], ...]) -> Term:
         name = ":".join(label for label, _ in parts) or "Intercept"
@@ -142,23 +147,17 @@ class ModelMatrix:
     def _values(self, factor: Factor, index: int, rows: slice | Flags) -> Floats:
         """A row for each column of the factor, with every level if it is a category."""
         if factor in self._levels:
-            codes = self._columns.codes(index, factor.reads[0])[rows]
+            codes = self._columns.codes(index, factor.columns[0])[rows]
             return np.asarray(codes == self._levels[factor][:, None])
-        row = {name: self._column(index, name)[rows] for name in factor.reads}
+        row = {name: self._column(index, name)[rows] for name in factor.columns}
+        values = np.atleast_2d(factor.evaluate(row))
         if factor.bare:
-            return np.atleast_2d(factor.evaluate(row))
-        try:
-            with np.errstate(all="ignore"):
-                values = np.array(factor.evaluate(row), float, ndmin=2)
-        except MnarImputeError:
-            raise
-        except (TypeError, ValueError, AttributeError, OverflowError) as error:
-            text = [name for name in factor.reads if not self._columns.is_numeric(name)]
-            reason = f"column {text[0]!r} is not numeric" if text else str(error).rstrip(".")
-            raise DataError(f"{factor.label} cannot be computed: {reason}.") from None
+            return values
         bad = ~(np.abs(values) < 1e150).all(axis=0)  # beyond that, a square overflows
         if bad.any():
-            example = ", ".join(f"{name} = {column[bad][0]}" for name, column in row.items())
+            example = ", ".join(
+                f"{name} = {np.asarray(column)[bad][0]}" for name, column in row.items()
+            )
             raise DataError(
                 f"{factor.label} is infinite or undefined in {bad.sum():,} row(s), as where "
                 f"{example}. Use a transform that suits every value, such as log1p for zeros."
@@ -171,5 +170,4 @@ class ModelMatrix:
     def _column(self, index: int, name: Hashable) -> Any:
         if self._columns.is_numeric(name):
             return self._columns.numbers(index, name)
-        levels = self._columns.levels(name)
-        return pd.Categorical.from_codes(self._columns.codes(index, name), levels)
+        return self._columns.series(index, name)

@@ -8,11 +8,11 @@ import numpy as np
 
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError, require_choice
+from mnarimpute.expressions.formulas import Formula, read_formula
 from mnarimpute.inference.columns import Columns
 from mnarimpute.inference.design import as_names
 from mnarimpute.inference.domains import Domains
 from mnarimpute.inference.estimands import Estimand, Estimator, Linearised
-from mnarimpute.inference.formula import Formula, read_formula
 from mnarimpute.inference.glm import fit_glm
 from mnarimpute.inference.model_matrix import ModelData, ModelMatrix
 from mnarimpute.inference.terms import Levels, domain_label
