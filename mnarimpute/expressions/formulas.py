@@ -26,11 +26,9 @@ class Factor(Expression):
     categorical = offset = False
     reference: Any = None
 
-    def __init__(
-        self, text: str, available: Iterable[Hashable] | None, alone: bool = False
-    ) -> None:
-        """With `alone` the text is a column's name as it stands, however odd."""
-        self.bare, self.label = alone, text
+    def __init__(self, text: str, available: Iterable[Hashable] | None, bare: bool = False) -> None:
+        """A `bare` text is a column's name as it stands, however odd."""
+        self.bare, self.label = bare, text
         super().__init__(text, available)
 
     def refusal(self, reason: str) -> SettingError:
@@ -44,10 +42,9 @@ class Factor(Expression):
         for node in ast.walk(self.tree):
             match node:
                 case ast.Compare(ast.Name() as name, [op], [right]) if isinstance(op, _MATCHING):
-                    texts = [
-                        part.value for part in ast.walk(right) if isinstance(part, ast.Constant)
-                    ]
-                    yield from ((self.column(name), t) for t in texts if isinstance(t, str))
+                    for member in getattr(right, "elts", [right]):
+                        if isinstance(level := getattr(member, "value", None), str):
+                            yield self.column(name), level
 
     def indicated_levels(self) -> tuple[tuple[Hashable, Hashable], ...]:
         """The level that a factor such as `I(region == 'north')` stands for."""
@@ -74,12 +71,10 @@ class Factor(Expression):
         return tree
 
     def _reference(self, node: ast.expr) -> Any:
-        match node:
-            case ast.Call(ast.Name(f), [level], []) | ast.Call(
-                ast.Name(f), [], [ast.keyword(_, level)]
-            ):
-                if f in CONTRASTS:
-                    return self._setting(level)
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in CONTRASTS:
+            levels = [*node.args, *(keyword.value for keyword in node.keywords)]
+            if len(levels) == 1:
+                return self._setting(levels[0])
         raise self.refusal("a reference level is named as in C(region, Treatment('North'))")
 
     def _unknown(self, name: str, known: Iterable[str]) -> None:
@@ -97,7 +92,7 @@ class Formula(NamedTuple):
         return list(dict.fromkeys([self.response, *predictors, *self.offsets]))
 
     @property
-    def reads(self) -> list[Hashable]:
+    def columns(self) -> list[Hashable]:
         return list(dict.fromkeys(name for factor in self.factors for name in factor.columns))
 
 
@@ -137,7 +132,7 @@ def read_formula(
         for piece in right
     )
     others = [name for name in available or ["any column"] if name not in (*response.columns, *by)]
-    dot = [stand_in(Factor(str(name), [name], alone=True)) for name in others if "." in right]
+    dot = [stand_in(Factor(str(name), [name], bare=True)) for name in others if "." in right]
     try:
         expanded = [tuple(factors[name] for name in term) for term in _expand(algebra, dot)]
     except KeyError as number:
@@ -182,7 +177,7 @@ def _pieces(text: str) -> Iterator[str]:
 
 def _factor(piece: str, available: Iterable[Hashable] | None) -> Factor:
     if re.fullmatch(f"{NAME}|{BACKTICKED}", piece):
-        return Factor(piece.strip("`"), available, alone=True)
+        return Factor(piece.strip("`"), available, bare=True)
     return Factor(piece[1:-1] if piece[0] + piece[-1] == "{}" else piece, available)
 
 

@@ -14,7 +14,7 @@ from mnarimpute.followup.measures import Answers, moments
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.fitting import refit
 from mnarimpute.inference import Design
-from mnarimpute.inference.variance import Sample, Scores
+from mnarimpute.inference.variance import ResolvedDesign, Scores
 from mnarimpute.mcmc import Schedule
 from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.comparing import named, stacked
@@ -138,7 +138,7 @@ def _before(fit: Fit, late: Flags, seed: int) -> Fit:
     return refit(first, data, None, schedule, seed)
 
 
-def _differences(given: Floats, late: Flags, sample: Sample) -> pd.DataFrame:
+def _differences(given: Floats, late: Flags, sample: ResolvedDesign) -> pd.DataFrame:
     """The two groups' means, and the design-based standard error of their difference."""
     (first, spread), (second, _) = (moments(given, sample.weights * g) for g in (~late, late))
     scores = _scores(given, second, sample.weights * late) - _scores(

@@ -9,11 +9,11 @@ import pandas as pd
 from mnarimpute.arrays import Floats
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Analysis, Design, Frames
-from mnarimpute.inference.columns import Columns
+from mnarimpute.inference.columns import ColumnReader
 from mnarimpute.inference.design import as_names
 from mnarimpute.inference.domains import Domains
 from mnarimpute.inference.estimands import Linearised
-from mnarimpute.inference.variance import Sample
+from mnarimpute.inference.variance import ResolvedDesign
 from mnarimpute.sensitivity.baseline import sample_of
 from mnarimpute.sensitivity.trials import listed
 
@@ -30,7 +30,7 @@ def influences(
     shape = len(sets), len(draws), len(first.blanks.rows)
     for entry in listed(estimand):
         table, sample = _stacked(sets, draws, entry.columns(first.columns))
-        columns = Columns(Frames([table]))
+        columns = ColumnReader(Frames([table]))
         domains = Domains(columns, sample, as_names(entry.by, "by"))
         estimator = entry.estimator(columns, domains)
         if term in (terms := domains.terms(estimator.names)):
@@ -41,7 +41,7 @@ def influences(
 
 def _stacked(
     sets: Sequence[Imputations], draws: range, names: list[Hashable]
-) -> tuple[pd.DataFrame, Sample]:
+) -> tuple[pd.DataFrame, ResolvedDesign]:
     """All versions of the incomplete rows, sharing their weights, above the complete rows.
 
     Taken as one table, they are all linearised at the same estimate.

@@ -9,16 +9,16 @@ import pandas as pd
 
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError
-from mnarimpute.inference.columns import Columns, require_few_terms
+from mnarimpute.inference.columns import ColumnReader, require_few_terms
 from mnarimpute.inference.design import Design, as_names
 from mnarimpute.inference.domains import Domains
 from mnarimpute.inference.estimands import Estimand, Linearised
-from mnarimpute.inference.pooling import report_absent, tabulate
+from mnarimpute.inference.pooling import report_absent, results_table
 from mnarimpute.inference.regression import Regression
 from mnarimpute.inference.results import Estimates, Result, read_result, stack
 from mnarimpute.inference.tables import Frames, Tables
 from mnarimpute.inference.terms import Term
-from mnarimpute.inference.variance import Sample
+from mnarimpute.inference.variance import ResolvedDesign
 from mnarimpute.notices import notice, warn
 
 Analysis = Estimand | Sequence[Estimand] | Callable[[pd.DataFrame], Any]
@@ -58,7 +58,9 @@ def estimate_observed(
     estimates = analyse(Frames([data]), estimand, design)
     report_absent(estimates)
     none = np.zeros(len(estimates.terms))
-    return tabulate(estimates, estimates.variances[0], estimates.df_complete, none, none, level)
+    return results_table(
+        estimates, estimates.variances[0], estimates.df_complete, none, none, level
+    )
 
 
 def _estimands(estimand: Analysis) -> list[Estimand]:
@@ -74,7 +76,7 @@ def _estimands(estimand: Analysis) -> list[Estimand]:
     return listed
 
 
-def _sample(tables: Tables, design: Design | None) -> Sample:
+def _sample(tables: Tables, design: Design | None) -> ResolvedDesign:
     design = Design() if design is None else design
     if not isinstance(design, Design):
         raise SettingError(f"design must be a Design such as Design(weights='w'); got {design!r}.")
@@ -84,9 +86,9 @@ def _sample(tables: Tables, design: Design | None) -> Sample:
     return design.resolve(tables.table(0, design.columns or tables.columns[:1]))
 
 
-def _results(tables: Tables, estimands: list[Estimand], sample: Sample) -> Iterator[Result]:
+def _results(tables: Tables, estimands: list[Estimand], sample: ResolvedDesign) -> Iterator[Result]:
     reads = [name for estimand in estimands for name in estimand.columns(tables.columns)]
-    columns = Columns(tables)
+    columns = ColumnReader(tables)
     groupings = [as_names(estimand.by, "by") for estimand in estimands]
     domains = {by: Domains(columns, sample, by) for by in dict.fromkeys(groupings)}
     several_models = sum(isinstance(estimand, Regression) for estimand in estimands) > 1
@@ -120,7 +122,7 @@ def _results(tables: Tables, estimands: list[Estimand], sample: Sample) -> Itera
         warn(notice(kind, terms=[term for term in doubts if doubts[term] == kind]))
 
 
-def _covariance(parts: list[Linearised], sample: Sample) -> Floats:
+def _covariance(parts: list[Linearised], sample: ResolvedDesign) -> Floats:
     """The covariance of all terms; that of a model-based fit with any other is not known."""
     ends = list(accumulate((part.values.size for part in parts), initial=0))
     spans = [slice(*span) for span in pairwise(ends)]

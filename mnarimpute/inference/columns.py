@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from mnarimpute.arrays import Floats, Ints
+from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import DataError
 from mnarimpute.inference.tables import Tables, one_column
 from mnarimpute.numeric import as_numbers, converts_to_numbers
@@ -25,7 +25,7 @@ def require_few_terms(count: int, what: str) -> None:
         )
 
 
-class Columns:
+class ColumnReader:
     """Reads numbers and category codes, with the same levels in every imputation."""
 
     def __init__(self, tables: Tables) -> None:
@@ -39,7 +39,14 @@ class Columns:
         return range(1 if self._varying.isdisjoint(names) else len(self._tables))
 
     def is_numeric(self, name: Hashable) -> bool:
-        return self._keep("numeric", name, 0, lambda: converts_to_numbers(self.series(0, name)))
+        return self._keep("numeric", name, 0, lambda: converts_to_numbers(self._series(0, name)))
+
+    def values(self, index: int, name: Hashable) -> Floats | pd.Series:
+        return self.numbers(index, name) if self.is_numeric(name) else self._series(index, name)
+
+    def blank(self, index: int, name: Hashable) -> Flags:
+        numeric = self.is_numeric(name)
+        return np.isnan(self.numbers(index, name)) if numeric else self.codes(index, name) < 0
 
     def numbers(self, index: int, name: Hashable) -> Floats:
         """The column's values, NaN where blank."""
@@ -60,7 +67,7 @@ class Columns:
         value: Kept = self._kept[kind, name][1]
         return value
 
-    def series(self, index: int, name: Hashable) -> pd.Series:
+    def _series(self, index: int, name: Hashable) -> pd.Series:
         return one_column(self._tables.table(index, [name]), name)
 
     def _read_numbers(self, index: int, name: Hashable) -> Floats:
@@ -69,8 +76,8 @@ class Columns:
                 f"Column {name!r} is not numeric. Use Proportion({name!r}) for the shares of its "
                 "categories, or convert it to numbers."
             )
-        if self._keep("boxed", name, 0, lambda: self.series(0, name).dtype == object):
-            values = as_numbers(self.series(index, name))
+        if self._keep("boxed", name, 0, lambda: self._series(0, name).dtype == object):
+            values = as_numbers(self._series(index, name))
         else:
             values = self._tables.numbers(index, name)
         if np.isinf(values).any():
@@ -83,10 +90,10 @@ class Columns:
     def _read_levels(self, name: Hashable) -> pd.Index:
         seen = []
         for index in self.distinct([name]):
-            seen.append(self.series(index, name).drop_duplicates())
+            seen.append(self._series(index, name).drop_duplicates())
             require_few_terms(seen[-1].count(), f"Column {name!r}, taken as categories,")
         return pd.Categorical(pd.concat(seen)).categories
 
     def _read_codes(self, index: int, name: Hashable) -> Ints:
-        codes, values = pd.factorize(self.series(index, name))
+        codes, values = pd.factorize(self._series(index, name))
         return np.append(self.levels(name).get_indexer(values), -1)[codes].astype(np.int64)

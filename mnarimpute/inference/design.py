@@ -1,7 +1,8 @@
 """How the sample was drawn: the user's description, its checks, and its stages."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,17 +10,17 @@ import pandas as pd
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import DataError, SettingError, require_choice, require_columns
 from mnarimpute.inference.tables import one_column
-from mnarimpute.inference.variance import Sample, Stage
+from mnarimpute.inference.variance import ResolvedDesign, Stage
 from mnarimpute.numeric import as_numbers, converts_to_numbers
 
-Names = str | Sequence[str] | None
+ColumnNames = str | Sequence[str] | None
 
 
-def as_names(names: Names, role: str) -> tuple[str, ...]:
+def as_names(names: ColumnNames, role: str) -> tuple[str, ...]:
     """None, one column name or a list of them, as a tuple."""
     if names is None:
         return ()
-    listed = tuple(names) if isinstance(names, list | tuple) else (names,)
+    listed = names if isinstance(names, list | tuple) else [names]
     return tuple(require_name(name, role) for name in listed)
 
 
@@ -46,8 +47,8 @@ class Design:
 
     weights: str | None = None
     strata: str | None = None
-    clusters: Names = None
-    population: Names = None
+    clusters: ColumnNames = None
+    population: ColumnNames = None
     lonely: str = "error"
 
     def __post_init__(self) -> None:
@@ -79,7 +80,7 @@ class Design:
         for role in _ROLES:
             require_columns(self._names(role), available, f"the design's {role}")
 
-    def resolve(self, data: pd.DataFrame) -> Sample:
+    def resolve(self, data: pd.DataFrame) -> ResolvedDesign:
         """Work out the weights and the stages of sampling for the rows of a table."""
         self.require_columns(list(data.columns))
         if len(data) < 2:
@@ -94,9 +95,11 @@ class Design:
             unit = _within(group, _codes(data, clusters[depth])) if clusters else None
             unit_group = group if unit is None else _first(unit, group).astype(np.int64)
             drawn = np.bincount(unit_group)
-            groups = _Groups(data, group, self._names("strata") + clusters[:depth])
-            fraction = _fraction(groups, sizes[depth], drawn) if sizes else np.zeros(drawn.size)
-            scales = self._scales(groups, drawn, _first(group, reached) * (1 - fraction))
+            describe = partial(_describe, data, self._names("strata") + clusters[:depth], group)
+            fraction = np.zeros(drawn.size)
+            if sizes:
+                fraction = _sampling_fraction(data, sizes[depth], group, drawn, describe)
+            scales = self._scales(describe, drawn, _first(group, reached) * (1 - fraction))
             stages.append(Stage(unit, unit_group, drawn, *scales))
             reached = reached * fraction[group]
             certain = certain if depth else reached == 1
@@ -108,23 +111,23 @@ class Design:
         else:
             weights = 1 / reached if sizes else np.ones(rows)
         weighted = self.weights is not None or bool(sizes)
-        return Sample(weights, tuple(stages), certain, weighted, simple=not self.columns)
+        return ResolvedDesign(weights, tuple(stages), certain, weighted, simple=not self.columns)
 
     def _names(self, role: str) -> tuple[str, ...]:
         return as_names(getattr(self, role), role)
 
     def _scales(
-        self, groups: "_Groups", drawn: Ints, correction: Floats
+        self, describe: Callable[[Flags], str], drawn: Ints, correction: Floats
     ) -> tuple[Floats, Floats, Flags]:
         lonely = (drawn == 1) & (correction > 0)
         if lonely.all():
             raise DataError(
-                f"There is only one sampling unit in {groups.describe(lonely)}, so no variance "
+                f"There is only one sampling unit in {describe(lonely)}, so no variance "
                 "can be estimated. Check the strata and clusters, or merge strata in pairs."
             )
         if lonely.any() and self.lonely == "error":
             raise DataError(
-                f"There is only one sampling unit in {groups.describe(lonely)}, so its variance "
+                f"There is only one sampling unit in {describe(lonely)}, so its variance "
                 "cannot be estimated. If the unit was taken with certainty, give population= with "
                 "a size of 1 there. Otherwise merge it with a similar stratum, or choose "
                 "lonely='adjust' (centre it on the grand mean; conservative), lonely='average' "
@@ -138,19 +141,12 @@ class Design:
 _ROLES = ("weights", "strata", "clusters", "population")
 
 
-@dataclass(frozen=True)
-class _Groups:
-    """The strata, or the clusters of the stage above, with the columns that name them."""
-
-    data: pd.DataFrame
-    codes: Ints
-    names: tuple[str, ...]
-
-    def describe(self, chosen: Flags) -> str:
-        row = int(chosen[self.codes].argmax())
-        where = ", ".join(f"{name} = {self.data[name].iloc[row]}" for name in self.names)
-        others = f" (and {chosen.sum() - 1:,} more)" if chosen.sum() > 1 else ""
-        return (where or "the sample") + others
+def _describe(data: pd.DataFrame, names: Sequence[str], group: Ints, chosen: Flags) -> str:
+    """The first chosen stratum, or cluster of the stage above, by the columns that name it."""
+    row = int(chosen[group].argmax())
+    where = ", ".join(f"{name} = {data[name].iloc[row]}" for name in names)
+    others = f" (and {chosen.sum() - 1:,} more)" if chosen.sum() > 1 else ""
+    return (where or "the sample") + others
 
 
 def _first(codes: Ints, values: Floats | Ints) -> Floats:
@@ -204,20 +200,22 @@ def _weights(data: pd.DataFrame, name: str) -> Floats:
     return weights
 
 
-def _fraction(groups: _Groups, name: str, drawn: Ints) -> Floats:
-    """The sampling fraction n_h / N_h of each group."""
-    sizes = _amounts(groups.data, name)
-    size = _first(groups.codes, sizes)
-    uneven = np.bincount(groups.codes, ~np.isclose(sizes, size[groups.codes], rtol=1e-9)) > 0
+def _sampling_fraction(
+    data: pd.DataFrame, name: str, group: Ints, drawn: Ints, describe: Callable[[Flags], str]
+) -> Floats:
+    """n_h / N_h of each group."""
+    sizes = _amounts(data, name)
+    size = _first(group, sizes)
+    uneven = np.bincount(group, ~np.isclose(sizes, size[group], rtol=1e-9)) > 0
     if uneven.any():
         raise DataError(
-            f"Population column {name!r} varies within {groups.describe(uneven)}. It must hold "
+            f"Population column {name!r} varies within {describe(uneven)}. It must hold "
             "one size for each stratum; check that the strata are named."
         )
     if (short := size < drawn).any():
-        first = groups.codes[short[groups.codes].argmax()]
+        first = group[short[group].argmax()]
         raise DataError(
-            f"Population column {name!r} is below the sample size in {groups.describe(short)}: "
+            f"Population column {name!r} is below the sample size in {describe(short)}: "
             f"{size[first]:g} against {drawn[first]:,} sampled units. It must hold the number of "
             "units in the population, not a sampling fraction."
         )

@@ -10,16 +10,16 @@ import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import DataError
-from mnarimpute.inference.columns import Columns, require_few_terms
+from mnarimpute.inference.columns import ColumnReader, require_few_terms
 from mnarimpute.inference.terms import Levels, Term
-from mnarimpute.inference.variance import Sample, Scores
+from mnarimpute.inference.variance import ResolvedDesign, Scores
 
 
 @dataclass(frozen=True)
-class Split:
+class DomainRows:
     """The rows of one completed table, shared out among the domains."""
 
-    sample: Sample
+    sample: ResolvedDesign
     inside: Flags  # (rows,)
     domain: Ints  # (rows,), 0 for rows outside all domains
     count: int
@@ -68,7 +68,7 @@ class Split:
             return np.array([values.sum()])
         return np.asarray(np.bincount(self.domain, values, self.count), float)
 
-    def spread(self, values: Floats) -> Floats:
+    def per_row(self, values: Floats) -> Floats:
         """Each row's copy of its domain's value, 0 in place of an empty domain's NaN."""
         known = np.where(np.isnan(values), 0, values)
         return known if self.count == 1 else known[self.domain]
@@ -84,11 +84,13 @@ class Split:
 class Domains:
     """The combinations of the `by` columns that occur in any imputation."""
 
-    def __init__(self, columns: Columns, sample: Sample, by: Sequence[Hashable]) -> None:
+    def __init__(
+        self, columns: ColumnReader, sample: ResolvedDesign, by: Sequence[Hashable]
+    ) -> None:
         self.sample, self._columns, self._by = sample, columns, by
         self._weighed = sample.weights > 0
         self._fixed = len(columns.distinct(by)) == 1
-        self._last: tuple[Flags, Split] | None = None
+        self._last: tuple[Flags, DomainRows] | None = None
         self.labels: list[Levels] = [()]
         if by:
             levels = [columns.levels(name) for name in by]
@@ -109,7 +111,7 @@ class Domains:
         require_few_terms(len(names) * len(self.labels), "The estimand")
         return tuple(name.within(domain, prefix) for domain in self.labels for name in names)
 
-    def split(self, index: int, blank: Flags) -> Split:
+    def split(self, index: int, blank: Flags) -> DomainRows:
         """The domains of one imputation, without the rows that are `blank`."""
         if self._fixed and self._last and np.array_equal(blank, self._last[0]):
             return self._last[1]
@@ -118,7 +120,7 @@ class Domains:
             keys = self._combinations(index)
             inside &= keys >= 0
             domain = np.searchsorted(self._keys, keys) * inside
-        self._last = blank, Split(self.sample, inside, domain, len(self.labels))
+        self._last = blank, DomainRows(self.sample, inside, domain, len(self.labels))
         return self._last[1]
 
     def _combinations(self, index: int) -> Ints:

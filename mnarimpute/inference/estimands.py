@@ -10,9 +10,9 @@ import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.errors import DataError, SettingError, require_columns
-from mnarimpute.inference.columns import Columns
-from mnarimpute.inference.design import Names, as_names, require_name
-from mnarimpute.inference.domains import Domains, Split
+from mnarimpute.inference.columns import ColumnReader
+from mnarimpute.inference.design import ColumnNames, as_names, require_name
+from mnarimpute.inference.domains import DomainRows, Domains
 from mnarimpute.inference.terms import Term
 from mnarimpute.inference.variance import Scores
 from mnarimpute.phrases import level_label
@@ -41,7 +41,7 @@ class Estimator(NamedTuple):
 class Estimand(ABC):
     """A population quantity, for everyone or within each combination of the `by` columns."""
 
-    by: Names = field(default=None, kw_only=True)
+    by: ColumnNames = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.by, str):
@@ -62,7 +62,7 @@ class Estimand(ABC):
         return [getattr(self, role) for role in ("y", "x") if hasattr(self, role)]
 
     @abstractmethod
-    def estimator(self, columns: Columns, domains: Domains) -> Estimator:
+    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
         """Do the work that all imputations share."""
 
 
@@ -72,7 +72,7 @@ class Total(Estimand):
 
     y: str
 
-    def estimator(self, columns: Columns, domains: Domains) -> Estimator:
+    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
         def compute(index: int) -> Linearised:
             y = columns.numbers(index, self.y)
             split = domains.split(index, np.isnan(y))
@@ -90,7 +90,7 @@ class Mean(Estimand):
 
     y: str
 
-    def estimator(self, columns: Columns, domains: Domains) -> Estimator:
+    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
         def compute(index: int) -> Linearised:
             y = columns.numbers(index, self.y)
             split = domains.split(index, np.isnan(y))
@@ -106,7 +106,7 @@ class Ratio(Estimand):
     y: str
     x: str
 
-    def estimator(self, columns: Columns, domains: Domains) -> Estimator:
+    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
         def compute(index: int) -> Linearised:
             y, x = columns.numbers(index, self.y), columns.numbers(index, self.x)
             split = domains.split(index, np.isnan(y) | np.isnan(x))
@@ -119,9 +119,9 @@ class Ratio(Estimand):
         return Estimator([Term.of("ratio", f"{self.y}/{self.x}", [self.y, self.x])], compute)
 
 
-def _ratio(split: Split, above: Floats, below: Floats, denominators: Floats) -> Linearised:
+def _ratio(split: DomainRows, above: Floats, below: Floats, denominators: Floats) -> Linearised:
     ratios = split.sum(above) / denominators
-    scores = split.scores((above - split.spread(ratios) * below) * split.spread(1 / denominators))
+    scores = split.scores((above - split.per_row(ratios) * below) * split.per_row(1 / denominators))
     return Linearised(ratios[:, None], split.df, scores, lone=split.lone)
 
 
@@ -131,7 +131,7 @@ class Proportion(Estimand):
 
     y: str
 
-    def estimator(self, columns: Columns, domains: Domains) -> Estimator:
+    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
         levels = columns.levels(self.y)
         if not (p := len(levels)):
             raise DataError(f"Column {self.y!r} is blank in every row, so it has no proportions.")
@@ -168,7 +168,7 @@ class Quantile(Estimand):
             raise SettingError(f"q must lie between 0 and 1 (the median is 0.5); got {self.q!r}.")
         object.__setattr__(self, "q", tuple(shares) if np.ndim(self.q) else shares[0])
 
-    def estimator(self, columns: Columns, domains: Domains) -> Estimator:
+    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
         shares = np.array(self.q, float, ndmin=1)
 
         def compute(index: int) -> Linearised:
@@ -179,7 +179,7 @@ class Quantile(Estimand):
         return Estimator(terms, compute)
 
 
-class _Distribution:
+class _WeightedEcdf:
     """A weighted empirical distribution function."""
 
     def __init__(self, y: Floats, weights: Floats) -> None:
@@ -194,33 +194,31 @@ class _Distribution:
         return np.asarray(self.shares[np.searchsorted(self.values, values, side="right") - 1])
 
 
-def _woodruff(split: Split, y: Floats, q: Floats) -> Linearised:
+def _woodruff(split: DomainRows, y: Floats, q: Floats) -> Linearised:
     from scipy.special import stdtrit
 
-    curves = {
-        domain: _Distribution(y[rows], split.weights[rows])
+    ecdfs = {
+        domain: _WeightedEcdf(y[rows], split.weights[rows])
         for domain, rows in enumerate(split.members)
         if rows.size
     }
     quantiles, shares = np.full((2, split.count, q.size), np.nan)
-    for domain, curve in curves.items():
-        quantiles[domain] = curve.quantile(q)
-        shares[domain] = curve.share(quantiles[domain])
+    for domain, ecdf in ecdfs.items():
+        quantiles[domain] = ecdf.quantile(q)
+        shares[domain] = ecdf.share(quantiles[domain])
     below = [
-        (y <= split.spread(quantiles[:, j])) - split.spread(shares[:, j]) for j in range(q.size)
+        (y <= split.per_row(quantiles[:, j])) - split.per_row(shares[:, j]) for j in range(q.size)
     ]
-    scores = split.scores(np.array(below) * (split.weights * split.spread(1 / split.sizes)))
+    scores = split.scores(np.array(below) * (split.weights * split.per_row(1 / split.sizes)))
     errors = np.sqrt(np.diag(split.sample.covariance([scores]))).reshape(shares.shape)
-    reach = stdtrit(split.df, 0.975)[:, None] * errors
-    lower, upper = np.maximum(shares - reach, 0), np.minimum(shares + reach, 1)
+    margin = stdtrit(split.df, 0.975)[:, None] * errors
+    lower, upper = np.maximum(shares - margin, 0), np.minimum(shares + margin, 1)
 
     jacobian, largest = np.zeros((split.count, q.size, q.size)), np.zeros(shares.shape, bool)
-    for domain, curve in curves.items():
-        rise = curve.quantile(upper[domain]) - curve.quantile(lower[domain])
+    for domain, ecdf in ecdfs.items():
+        rise = ecdf.quantile(upper[domain]) - ecdf.quantile(lower[domain])
         run = upper[domain] - lower[domain]
         jacobian[domain] = -np.diag(rise / np.where(run > 0, run, np.inf))
         if not split.sample.certain[split.members[domain]].all():
-            largest[domain] = (
-                np.searchsorted(curve.values, quantiles[domain]) == curve.values.size - 1
-            )
+            largest[domain] = ecdf.values.searchsorted(quantiles[domain]) == ecdf.values.size - 1
     return Linearised(quantiles, split.df, scores, jacobian, lone=split.lone, largest=largest)

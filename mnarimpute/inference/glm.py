@@ -11,13 +11,13 @@ from mnarimpute.errors import DataError
 _MOST_STEPS = 60  # a finite maximum takes about 6; a separated fit gains 1 in η at every step
 
 
-class Fitted(NamedTuple):
+class GlmFit(NamedTuple):
     coefficients: Floats
     inverse_information: Floats  # (X′ W V X)⁻¹
     residuals: Floats  # y − μ
 
 
-class _Family(NamedTuple):
+class _ExponentialFamily(NamedTuple):
     start: Callable[[Floats], Floats]  # y to a first linear predictor η
     cumulant: Callable[[Floats], Floats]  # b(η), in the log likelihood y η − b(η)
     moments: Callable[[Floats, Floats], tuple[Floats, Floats]]  # y and η to y − μ and V(μ)
@@ -35,16 +35,18 @@ def _poisson_moments(y: Floats, eta: Floats) -> tuple[Floats, Floats]:
 
 
 _FAMILIES = {
-    "binomial": _Family(
+    "binomial": _ExponentialFamily(
         lambda y: np.log((y + 0.5) / (1.5 - y)), lambda eta: np.logaddexp(0, eta), _binomial_moments
     ),
-    "poisson": _Family(lambda y: np.log(y + 0.1 * (y.mean() or 1)), np.exp, _poisson_moments),
+    "poisson": _ExponentialFamily(
+        lambda y: np.log(y + 0.1 * (y.mean() or 1)), np.exp, _poisson_moments
+    ),
 }
 
 
 def fit_glm(
     family: str, x: Floats, y: Floats, weights: Floats, offset: Floats, names: Sequence[str]
-) -> Fitted:
+) -> GlmFit:
     """Maximise the weighted likelihood; `x` is (p, rows), with `names` for messages."""
     if y.size <= len(x):
         raise DataError(
@@ -53,12 +55,12 @@ def fit_glm(
     if family == "gaussian":
         target = y - offset
         coefficients, inverse = _least_squares(x, target, weights, names)
-        return Fitted(coefficients, inverse, target - coefficients @ x)
+        return GlmFit(coefficients, inverse, target - coefficients @ x)
     with np.errstate(over="ignore", invalid="ignore"):
         return _newton(_FAMILIES[family], x, y, weights, offset, names)
 
 
-def _triangle(x: Floats, y: Floats, weights: Floats) -> Floats:
+def _qr_factor(x: Floats, y: Floats, weights: Floats) -> Floats:
     """R of the QR decomposition of √w [X y]; unlike X′X it does not square the condition number."""
     from scipy.linalg.lapack import dgeqrt
 
@@ -69,38 +71,43 @@ def _triangle(x: Floats, y: Floats, weights: Floats) -> Floats:
     return np.triu(np.asarray(factored[: len(x)], float))
 
 
-def _first_dependent(triangle: Floats) -> int | None:
+def _first_dependent(r: Floats) -> int | None:
     """The first column that those before it span, to the tolerance of R's lm."""
-    lengths = np.sqrt(np.square(triangle[:, :-1]).sum(axis=0))
-    free = np.abs(triangle.diagonal()) > 1e-7 * lengths
+    lengths = np.sqrt(np.square(r[:, :-1]).sum(axis=0))
+    free = np.abs(r.diagonal()) > 1e-7 * lengths
     return None if free.all() else int(free.argmin())
 
 
-def _root_inverse(triangle: Floats) -> Floats:
+def _root_inverse(r: Floats) -> Floats:
     from scipy.linalg.lapack import dtrtri
 
-    return np.asarray(dtrtri(triangle[:, :-1])[0])
+    return np.asarray(dtrtri(r[:, :-1])[0])
 
 
 def _least_squares(
     x: Floats, y: Floats, weights: Floats, names: Sequence[str]
 ) -> tuple[Floats, Floats]:
-    triangle = _triangle(x, y, weights)
-    if (last := _first_dependent(triangle)) is not None:
-        before, column = triangle[:last, :last], triangle[:last, last]
+    r = _qr_factor(x, y, weights)
+    if (last := _first_dependent(r)) is not None:
+        before, column = r[:last, :last], r[:last, last]
         parts = np.abs(np.linalg.solve(before, column)) * np.linalg.norm(before, axis=0)
         others = [names[j] for j in np.flatnonzero(parts > 1e-6 * np.linalg.norm(column)).tolist()]
         fact = f"is collinear with {', '.join(others)}" if others else "is zero in every row used"
         raise DataError(
             f"{names[last]} {fact}, so it has no coefficient. Take it out of the model."
         )
-    root = _root_inverse(triangle)
-    return root @ triangle[:, -1], root @ root.T
+    root = _root_inverse(r)
+    return root @ r[:, -1], root @ root.T
 
 
 def _newton(
-    family: _Family, x: Floats, y: Floats, weights: Floats, offset: Floats, names: Sequence[str]
-) -> Fitted:
+    family: _ExponentialFamily,
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    names: Sequence[str],
+) -> GlmFit:
     def likelihood(eta: Floats) -> float:
         return float(weights @ (y * eta - family.cumulant(eta)))
 
@@ -109,20 +116,20 @@ def _newton(
     coefficients, eta = step, step @ x + offset
     for _ in range(_MOST_STEPS):
         residuals, variances = family.moments(y, eta)
-        triangle = _triangle(x, residuals, weights * variances)
-        if _first_dependent(triangle) is not None:
+        r = _qr_factor(x, residuals, weights * variances)
+        if _first_dependent(r) is not None:
             break
-        root = _root_inverse(triangle)
+        root = _root_inverse(r)
         step = root @ (root.T @ (x @ (weights * residuals)))
         change = step @ x
         if (np.abs(change) < 1e-8 * (1 + np.abs(eta))).all():
-            return Fitted(coefficients + step, root @ root.T, residuals - variances * change)
+            return GlmFit(coefficients + step, root @ root.T, residuals - variances * change)
         # A step of at most 1 in η always gains; a longer one can overshoot.
         while 1 < np.abs(change).max() < np.inf and not likelihood(eta + change) >= likelihood(eta):
             step, change = step / 2, change / 2
         coefficients, eta = coefficients + step, eta + change
-    runaway = names[int(np.argmax(np.abs(step) * x.std(axis=1)))]
+    diverging = names[int(np.argmax(np.abs(step) * x.std(axis=1)))]
     raise DataError(
-        f"The coefficient of {runaway} has no finite estimate: the predictors foretell some "
+        f"The coefficient of {diverging} has no finite estimate: the model predicts some "
         "responses perfectly (separation). Merge sparse levels or take that term out of the model."
     )

@@ -9,7 +9,7 @@ from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError
 from mnarimpute.expressions.hypotheses import Hypothesis
 from mnarimpute.expressions.linear import ONE
-from mnarimpute.inference.pooling import barnard_rubin, spreads
+from mnarimpute.inference.pooling import barnard_rubin, variance_components
 from mnarimpute.inference.results import Estimates
 
 
@@ -28,7 +28,7 @@ def joint_test(
     values, within = _tested_terms(estimates, used.tolist())
     matrix, k = constraints[:, used], len(constraints)
     gaps = values @ matrix.T + constraints[:, -1]
-    parts = spreads(gaps, "rubin" if nests is None else "nested", nests)
+    parts = variance_components(gaps, "rubin" if nests is None else "nested", nests)
     precision = _invert(matrix @ within @ matrix.T, np.abs(matrix) @ np.sqrt(within.diagonal()))
 
     increases = np.array([p.factor * np.trace(p.covariance() @ precision) / k for p in parts])
@@ -47,27 +47,27 @@ def joint_test(
 
 
 def _d1_df(k: int, m: int, riv: np.float64, df_complete: np.float64) -> float:
-    """Reiter's 2007 df where it is defined; elsewhere the large-sample df, held down as for t."""
+    """Reiter's df where it is defined; elsewhere the large-sample df, held down as for t."""
     t = k * (m - 1)
-    if t > 4 and np.isfinite(df_complete):
-        a = riv * t / (t - 2)
-        adjusted = df_complete * (df_complete + 1) / (df_complete + 3)
-        c1, c2 = adjusted - 2 * (1 + a), adjusted - 4 * (1 + a)
-        if c2 > 0:
-            series = (
-                c1 / ((1 + a) ** 2 * c2)
-                + 8 * c1 / ((1 + a) * c2**2)
-                + 4 / ((1 + a) * c2)
-                + 4 / (c1 * c2)
-                + 16 * c1 / c2**3
-                + 8 / c2**2
-            )
-            return float(4 + 1 / (1 / c2 + a**2 * series / (t - 4)))
-    if t > 4:
-        large = 4 + (t - 4) * (1 + (1 - 2 / t) / riv) ** 2
-    else:
+    if t <= 4:
         large = t * (1 + 1 / k) * (1 + 1 / riv) ** 2 / 2
+    elif np.isfinite(df_complete) and (df := _reiter_df(t, riv, df_complete)):
+        return df
+    else:
+        large = 4 + (t - 4) * (1 + (1 - 2 / t) / riv) ** 2
     return float(barnard_rubin(*map(np.asarray, (large, 1 / (1 + riv), df_complete))))
+
+
+def _reiter_df(t: int, riv: np.float64, df_complete: np.float64) -> float | None:
+    """Reiter's small-sample df of 2007, for t = k(m − 1); None if the sample is too small."""
+    a = riv * t / (t - 2)
+    adjusted = df_complete * (df_complete + 1) / (df_complete + 3)
+    c1, c2 = adjusted - 2 * (1 + a), adjusted - 4 * (1 + a)
+    if not c2 > 0:
+        return None
+    series = c1 / ((1 + a) ** 2 * c2) + 8 * c1 / ((1 + a) * c2**2) + 4 / ((1 + a) * c2)
+    series = series + 4 / (c1 * c2) + 16 * c1 / c2**3 + 8 / c2**2
+    return float(4 + 1 / (1 / c2 + a**2 * series / (t - 4)))
 
 
 def _tested_terms(estimates: Estimates, used: list[int]) -> tuple[Floats, Floats]:

@@ -2,16 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import DataError, require_choice
 from mnarimpute.expressions.formulas import Factor, Formula, choose_coding
-from mnarimpute.inference.columns import Columns, require_few_terms
-from mnarimpute.inference.domains import Domains, Split
+from mnarimpute.inference.columns import ColumnReader, require_few_terms
+from mnarimpute.inference.domains import DomainRows, Domains
 from mnarimpute.inference.terms import Levels, Term
 from mnarimpute.phrases import level_label
 
@@ -19,7 +18,7 @@ from mnarimpute.phrases import level_label
 class ModelData(NamedTuple):
     """The arrays of one imputation, over the rows that are inside some domain."""
 
-    split: Split
+    split: DomainRows
     predictors: Floats  # (p, rows inside)
     response: Floats
     offset: Floats
@@ -28,18 +27,19 @@ class ModelData(NamedTuple):
 class ModelMatrix:
     """Fixes the levels and the column names once, then builds each imputation's arrays."""
 
-    def __init__(self, formula: Formula, columns: Columns, domains: Domains) -> None:
+    def __init__(self, formula: Formula, columns: ColumnReader, domains: Domains) -> None:
         self._formula, self._columns, self._domains = formula, columns, domains
-        self._reads, self._factors = formula.reads, formula.factors
+        self._reads, self._factors = formula.columns, formula.factors
+        text = {name for name in self._reads if not columns.is_numeric(name)}
         for name, level in (pair for f in self._factors for pair in f.compared_levels()):
-            if not columns.is_numeric(name):
+            if name in text:
                 require_choice("The level in a comparison", level, columns.levels(name))
         self._levels = self._levels_met(
-            [f for f in self._factors if f.categorical or (f.bare and not self._numeric(f))]
+            [f for f in self._factors if f.categorical or (f.bare and f.columns[0] in text)]
         )
         self._blocks = choose_coding(tuple(formula.terms), frozenset(self._levels))
-        self._fixed: tuple[Split, dict[Factor, Floats]] | None = None
-        self._steady = {f for f in self._factors if len(columns.distinct(f.columns)) == 1}
+        self._fixed: tuple[DomainRows, dict[Factor, Floats]] | None = None
+        self._complete = {f for f in self._factors if len(columns.distinct(f.columns)) == 1}
 
         first = self._evaluate(0)[1]
         labels = [[self._labels(*part, first) for part in block] for block in self._blocks]
@@ -52,11 +52,7 @@ class ModelMatrix:
         ]
         has_levels = [any(factor in self._levels for factor, _ in block) for block in self._blocks]
         self.indicators: Flags = np.repeat(has_levels, widths)
-
-    def response_levels(self) -> int | None:
-        """How many levels the response has, if it is a category."""
-        levels = self._levels.get(self._formula.response)
-        return None if levels is None else levels.size
+        self.response_levels = len(self._levels.get(formula.response, ()))  # 0 unless a category
 
     def build(self, index: int) -> ModelData:
         split, values = self._evaluate(index)
@@ -74,17 +70,8 @@ class ModelMatrix:
             offset += values[factor][0]
         return ModelData(split, predictors, response, offset)
 
-    def _numeric(self, factor: Factor) -> bool:
-        return self._columns.is_numeric(factor.columns[0])
-
-    def _split(self, index: int) -> Split:
-        columns = self._columns
-        blanks = [
-            np.isnan(columns.numbers(index, name))
-            if columns.is_numeric(name)
-            else columns.codes(index, name) < 0
-            for name in self._reads
-        ]
+    def _split(self, index: int) -> DomainRows:
+        blanks = [self._columns.blank(index, name) for name in self._reads]
         split = self._domains.split(index, np.logical_or.reduce(blanks))
         if not split.inside.any():
             raise DataError(f"No row with a weight has a value for all of {self._reads}.")
@@ -101,18 +88,15 @@ class ModelMatrix:
                 break
         levels = {}
         for factor, flags in met.items():
-            codes = np.flatnonzero(flags)
-            values = list(self._columns.levels(factor.columns[0])[codes])
+            name, codes, reference = factor.columns[0], np.flatnonzero(flags), factor.reference
+            values = list(self._columns.levels(name)[codes])
             if len(values) == 1:
                 raise DataError(
                     f"{factor.label} is {values[0]!r} in every row used. Take it out of the model."
                 )
-            first = 0
-            if factor.reference is not None:
-                require_choice(
-                    f"The reference level of {factor.columns[0]}", factor.reference, values
-                )
-                first = values.index(factor.reference)
+            reference = values[0] if reference is None else reference
+            require_choice(f"The reference level of {name}", reference, values)
+            first = values.index(reference)
             levels[factor] = np.append(codes[first], np.delete(codes, first))
         return levels
 
@@ -124,24 +108,23 @@ class ModelMatrix:
         if factor in self._levels:
             levels = self._columns.levels(name)[self._levels[factor]][int(reduced) :]
             return [(f"{label}[{'T.' * reduced}{level_label(v)}]", ((name, v),)) for v in levels]
-        return [
-            (f"{label}[{j + 1}]" if width > 1 else label, factor.indicated_levels())
-            for j in range(width)
-        ]
+        if width > 1:
+            return [(f"{label}[{j + 1}]", ()) for j in range(width)]
+        return [(label, factor.indicated_levels())]
 
     def _term(self, parts: tuple[tuple[str, Levels], ...]) -> Term:
         name = ":".join(label for label, _ in parts) or "Intercept"
         levels = [pair for _, own in parts for pair in own]
         return Term.of("coefficient", name, self._reads, levels=levels)
 
-    def _evaluate(self, index: int) -> tuple[Split, dict[Factor, Floats]]:
+    def _evaluate(self, index: int) -> tuple[DomainRows, dict[Factor, Floats]]:
         split = self._split(index)
         rows = slice(None) if split.inside.all() else split.inside
         known = self._fixed[1] if self._fixed and self._fixed[0] is split else {}
         values = {
             f: known[f] if f in known else self._values(f, index, rows) for f in self._factors
         }
-        self._fixed = split, {factor: values[factor] for factor in self._steady}
+        self._fixed = split, {factor: values[factor] for factor in self._complete}
         return split, values
 
     def _values(self, factor: Factor, index: int, rows: slice | Flags) -> Floats:
@@ -149,15 +132,13 @@ class ModelMatrix:
         if factor in self._levels:
             codes = self._columns.codes(index, factor.columns[0])[rows]
             return np.asarray(codes == self._levels[factor][:, None])
-        row = {name: self._column(index, name)[rows] for name in factor.columns}
+        row = {name: self._columns.values(index, name)[rows] for name in factor.columns}
         values = np.atleast_2d(factor.evaluate(row))
         if factor.bare:
             return values
         bad = ~(np.abs(values) < 1e150).all(axis=0)  # beyond that, a square overflows
         if bad.any():
-            example = ", ".join(
-                f"{name} = {np.asarray(column)[bad][0]}" for name, column in row.items()
-            )
+            example = ", ".join(f"{n} = {np.asarray(own)[bad][0]}" for n, own in row.items())
             raise DataError(
                 f"{factor.label} is infinite or undefined in {bad.sum():,} row(s), as where "
                 f"{example}. Use a transform that suits every value, such as log1p for zeros."
@@ -166,8 +147,3 @@ class ModelMatrix:
         if values.ndim > 2 or (single and len(values) > 1):
             raise DataError(f"{factor.label} gives several columns where one is needed.")
         return values
-
-    def _column(self, index: int, name: Hashable) -> Any:
-        if self._columns.is_numeric(name):
-            return self._columns.numbers(index, name)
-        return self._columns.series(index, name)

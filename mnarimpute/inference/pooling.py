@@ -16,7 +16,7 @@ from mnarimpute.notices import notice, warn
 _COLUMNS = pd.Index(["estimate", "std_error", "df", "lower", "upper", "p_value", "fmi", "mc_error"])
 
 
-class Spread(NamedTuple):
+class VarianceComponent(NamedTuple):
     """One source of variation between imputations, which adds `factor` × its covariance."""
 
     deviations: Floats  # (draws, k)
@@ -30,7 +30,7 @@ class Spread(NamedTuple):
         return self.deviations.T @ self.deviations / self.df
 
 
-def spreads(values: Floats, rule: str, nests: int | None) -> list[Spread]:
+def variance_components(values: Floats, rule: str, nests: int | None) -> list[VarianceComponent]:
     """What a rule adds to the mean variance: between imputations, or between and within nests."""
     require_choice("rule", rule, ["rubin", "reiter", "nested"])
     m = len(values)
@@ -39,15 +39,15 @@ def spreads(values: Floats, rule: str, nests: int | None) -> list[Spread]:
     if rule != "nested":
         if nests is not None:
             raise SettingError(f"nests goes with rule='nested', not with rule={rule!r}.")
-        return [Spread(values - values.mean(axis=0), m - 1, (rule == "rubin") + 1 / m)]
+        return [VarianceComponent(values - values.mean(axis=0), m - 1, (rule == "rubin") + 1 / m)]
     require_count("nests, the number of mechanisms drawn,", nests, 2, m)
     assert nests is not None
     if m % nests:
         raise SettingError(f"{m} imputations do not make {nests} nests of equal size.")
     nested = values.reshape(nests, m // nests, -1)
     means = nested.mean(axis=1)
-    between = Spread(means - means.mean(axis=0), nests - 1, 1 + 1 / nests)
-    within = Spread((nested - means[:, None]).reshape(m, -1), m - nests, 1 - nests / m)
+    between = VarianceComponent(means - means.mean(axis=0), nests - 1, 1 + 1 / nests)
+    within = VarianceComponent((nested - means[:, None]).reshape(m, -1), m - nests, 1 - nests / m)
     return [between, within] if m > nests else [between]
 
 
@@ -57,6 +57,13 @@ def require_imputations(m: int) -> None:
             f"Pooling needs at least 2 imputations to see how they differ; got {m}. "
             "Impute with a larger m, or use estimate() for one complete table."
         )
+
+
+def total_variance(estimates: Estimates, parts: list[VarianceComponent]) -> Floats:
+    """T: the mean variance within imputations, plus what the rule adds."""
+    return np.asarray(
+        estimates.variances.mean(axis=0) + sum(p.factor * p.variance() for p in parts)
+    )
 
 
 def barnard_rubin(df_large: Floats, observed_share: Floats, df_complete: Floats) -> Floats:
@@ -75,27 +82,21 @@ def combine(
     estimates: Estimates, *, rule: str = "rubin", nests: int | None = None, level: float = 0.95
 ) -> pd.DataFrame:
     """Pool the analyses into one table. Under the nested rule they are ordered nest by nest."""
-    parts = spreads(estimates.values, rule, nests)
+    parts = variance_components(estimates.values, rule, nests)
     report_absent(estimates)
-    added = [part.factor * part.variance() for part in parts]
-    total = estimates.variances.mean(axis=0) + sum(added)
-    shares = [variance / np.where(total > 0, total, 1) for variance in added]
+    total = total_variance(estimates, parts)
+    shares = [part.factor * part.variance() / np.where(total > 0, total, 1) for part in parts]
     missing = np.add.reduce(shares)
     with np.errstate(divide="ignore", over="ignore"):
         df = 1 / np.add.reduce([s**2 / part.df for s, part in zip(shares, parts, strict=True)])
     if rule != "reiter":
         df = barnard_rubin(df, 1 - missing, estimates.df_complete)
-    return tabulate(
-        estimates,
-        variance=total,
-        df=df,
-        fmi=missing + (1 - missing) * 2 / (df + 3),
-        mc_error=np.sqrt(parts[0].variance() / len(parts[0].deviations)),
-        level=level,
-    )
+    fmi = missing + (1 - missing) * 2 / (df + 3)
+    mc_error = np.sqrt(parts[0].variance() / len(parts[0].deviations))
+    return results_table(estimates, total, df, fmi, mc_error, level)
 
 
-def tabulate(
+def results_table(
     estimates: Estimates, variance: Floats, df: Floats, fmi: Floats, mc_error: Floats, level: float
 ) -> pd.DataFrame:
     """Add the t interval and the two-sided test of zero."""
@@ -105,10 +106,10 @@ def tabulate(
         raise SettingError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
     first = estimates.values[0]
     value, error = first + (estimates.values - first).mean(axis=0), np.sqrt(variance)
-    reach = stdtrit(df, (1 + level) / 2) * error
+    margin = stdtrit(df, (1 + level) / 2) * error
     with np.errstate(divide="ignore", invalid="ignore"):
         p_value = 2 * stdtr(df, -np.abs(np.where(value == 0, 0, value / error)))
-    table = np.array([value, error, df, value - reach, value + reach, p_value, fmi, mc_error]).T
+    table = np.array([value, error, df, value - margin, value + margin, p_value, fmi, mc_error]).T
     table[np.isnan(value)] = np.nan
     pooled = pd.DataFrame(table, estimates.index, _COLUMNS.copy())
     pooled.attrs["terms"] = TermsByLabel(
@@ -134,7 +135,7 @@ def pooled_covariance(
     estimates: Estimates, *, rule: str = "rubin", nests: int | None = None
 ) -> pd.DataFrame:
     """The total covariance matrix of the pooled estimates; NaN where none was supplied."""
-    parts = spreads(estimates.values, rule, nests)
+    parts = variance_components(estimates.values, rule, nests)
     report_absent(estimates)
     total = estimates.covariances.mean(axis=0) + sum(p.factor * p.covariance() for p in parts)
     return pd.DataFrame(total, estimates.index, estimates.index)
@@ -145,11 +146,11 @@ def mechanism_share(estimates: Estimates, nests: int) -> pd.Series:
 
     Nest means differ by W/N even under one mechanism, so the share is (1 + 1/M)(B − W/N)/T.
     """
-    parts = spreads(estimates.values, "nested", nests)
+    parts = variance_components(estimates.values, "nested", nests)
     if len(parts) == 1:
         raise SettingError("The mechanism's share needs at least 2 imputations in each nest.")
     between, within = parts
-    total = estimates.variances.mean(axis=0) + sum(p.factor * p.variance() for p in parts)
+    total = total_variance(estimates, parts)
     mechanism = between.variance() - within.variance() * nests / len(estimates.values)
     share = between.factor * np.maximum(mechanism, 0) / np.where(total > 0, total, 1)
     return pd.Series(share, estimates.index, name="mechanism_share")

@@ -9,7 +9,7 @@ import numpy as np
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError, require_choice
 from mnarimpute.expressions.formulas import Formula, read_formula
-from mnarimpute.inference.columns import Columns
+from mnarimpute.inference.columns import ColumnReader
 from mnarimpute.inference.design import as_names
 from mnarimpute.inference.domains import Domains
 from mnarimpute.inference.estimands import Estimand, Estimator, Linearised
@@ -43,15 +43,15 @@ class Regression(Estimand):
         read_formula(self.formula, None, ())
 
     def _variables(self, available: Sequence[Hashable]) -> Sequence[Hashable]:
-        return self._read(available).reads
+        return self._read(available).columns
 
     def _read(self, available: Sequence[Hashable]) -> Formula:
         return read_formula(self.formula, tuple(available), as_names(self.by, "by"))
 
-    def estimator(self, columns: Columns, domains: Domains) -> Estimator:
+    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
         formula = self._read(columns.names)
         matrix = ModelMatrix(formula, columns, domains)
-        levels, label = matrix.response_levels(), formula.response.label
+        levels, label = matrix.response_levels, formula.response.label
         if levels and (levels, self.family) != (2, "binomial"):
             raise DataError(
                 f"The response {label} is a category with {levels} levels. Use family='logistic' "

@@ -38,7 +38,7 @@ class Stage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sample:
+class ResolvedDesign:
     """A design resolved on the rows of one table."""
 
     weights: Floats

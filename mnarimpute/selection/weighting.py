@@ -7,7 +7,7 @@ import pandas as pd
 
 from mnarimpute.arrays import Floats
 from mnarimpute.inference import Estimates, variance
-from mnarimpute.inference.pooling import tabulate
+from mnarimpute.inference.pooling import results_table
 from mnarimpute.selection.moments import Sample, Solution, carried
 
 
@@ -39,7 +39,7 @@ def coefficients(solution: Solution, mapping: Floats) -> Linear:
 
 
 def sandwich(
-    linear: Linear, sample: Sample, solution: Solution, design: variance.Sample
+    linear: Linear, sample: Sample, solution: Solution, design: variance.ResolvedDesign
 ) -> tuple[Floats, Floats]:
     """The estimates' variances, and the part of each that is due to who responded."""
     share = sample.weights[:, None] / sample.y.size
@@ -68,17 +68,21 @@ def widened(own: float, estimates: Floats, weights: Floats) -> float:
 
 
 def pooled_table(
-    terms: list[str], values: Floats, total: Floats, missing: Floats, design: variance.Sample
+    terms: list[str],
+    values: Floats,
+    total: Floats,
+    missing: Floats,
+    design: variance.ResolvedDesign,
 ) -> pd.DataFrame:
     """Intervals on the design's degrees of freedom; `missing` is the variance from nonresponse."""
     units, strata = design.count_units(design.weights > 0, np.zeros(design.weights.size, int), 1)
     df = np.full(len(terms), max(units[0] - strata[0], 1.0))
     estimates = Estimates(tuple(terms), values[None], np.diag(total)[None], df)
     fmi = np.minimum(missing / total, 1)
-    return tabulate(estimates, total, df, fmi, np.zeros(len(terms)), level=0.95)
+    return results_table(estimates, total, df, fmi, np.zeros(len(terms)), level=0.95)
 
 
-def _corrected_away(design: variance.Sample) -> Floats:
+def _corrected_away(design: variance.ResolvedDesign) -> Floats:
     """The share of each row's own noise that the design's variance leaves out."""
     kept = np.zeros(design.weights.size)
     for stage in design.stages:

@@ -10,15 +10,15 @@ from mnarimpute.arrays import Flags, Floats
 from mnarimpute.errors import DataWarning
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Analysis, Design, Mean, Ratio, Total, estimate_observed
-from mnarimpute.inference.columns import Columns
+from mnarimpute.inference.columns import ColumnReader
 from mnarimpute.inference.design import as_names
 from mnarimpute.inference.domains import Domains
-from mnarimpute.inference.variance import Sample
+from mnarimpute.inference.variance import ResolvedDesign
 from mnarimpute.numeric import as_numbers
 from mnarimpute.sensitivity.trials import listed
 
 
-def sample_of(imputations: Imputations) -> Sample:
+def sample_of(imputations: Imputations) -> ResolvedDesign:
     return (imputations.design or Design()).resolve(imputations.blanks.data)
 
 
@@ -70,7 +70,7 @@ def imputed_shares(imputations: Imputations, estimand: Analysis) -> Floats | flo
 
     For estimands other than totals, means and ratios it is those rows' share of the weight.
     """
-    columns, sample, shares = Columns(imputations), sample_of(imputations), []
+    columns, sample, shares = ColumnReader(imputations), sample_of(imputations), []
     for entry in listed(estimand):
         domains = Domains(columns, sample, as_names(entry.by, "by"))
         imputed = _imputed_rows(imputations, entry.columns(imputations.columns))
