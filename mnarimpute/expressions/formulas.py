@@ -60,7 +60,7 @@ class Factor(Expression):
         self.label = ast.unparse(tree)
         match tree:
             case ast.Name():
-                self.bare = True
+                self.bare, self.label = True, str(self.column(tree))
             case ast.Call(ast.Name("C"), [ast.Name() as name, *rest], []) if len(rest) < 2:
                 self.bare = self.categorical = True
                 self.reference = self._reference(rest[0]) if rest else None

@@ -42,6 +42,11 @@ def facts(term):
             ("coefficient", ("y", "sex", "event"), (("sex", "m"), ("event", 1)), ()),
         ),
         (
+            Regression("y ~ I(sex = 'm')"),
+            "I(sex == 'm')",
+            ("coefficient", ("y", "sex"), (("sex", "m"),), ()),
+        ),
+        (
             [Regression("y ~ x"), Regression("y ~ region", by="sex")],
             "y ~ region: region[T.west][sex=m]",
             ("coefficient", ("y", "region"), (("region", "west"),), (("sex", "m"),)),
