@@ -137,6 +137,8 @@ def read_formula(
         expanded = [tuple(factors[name] for name in term) for term in _expand(algebra, dot)]
     except KeyError as number:
         raise _unreadable(text, f"{number.args[0]} names no column") from None
+    except (AttributeError, TypeError):  # how formulaic fails on "[a)" and on "(a - a) / b"
+        raise _unreadable(text, "its brackets do not match, or hold no term") from None
     except (FormulaicError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
         reason = str(error).partition("\n")[0].rstrip(".")
         reason = re.sub(r"\b_\d+\b", lambda m: factors.get(m[0], response).label, reason)

@@ -139,6 +139,8 @@ def test_a_formula_is_not_code(formula, capsys):
         ("y ~ " + "*".join(f"x{j}" for j in range(40)), "linear", "more than 2,000 terms"),
         ("y ~ x +", "linear", "cannot be read"),
         ("y ~ (x", "linear", "cannot be read"),
+        ("y ~ [x)", "linear", "cannot be read"),
+        ("y ~ (x - x) / w", "linear", "cannot be read"),
         ("y ~ x | sex", "linear", "cannot be read"),
         ("y ~ x**w", "linear", "cannot be read"),
         ("y ~ x + y", "linear", "also a predictor"),
