@@ -1,24 +1,25 @@
 """Running estimands, or the user's function, on completed tables."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Floats
-from mnarimpute.errors import DataError, DataWarning, SettingError
-from mnarimpute.inference.columns import Columns, require_few_terms
+from mnarimpute.errors import DataError, SettingError
+from mnarimpute.inference.columns import ColumnReader, require_few_terms
 from mnarimpute.inference.design import Design, as_names
 from mnarimpute.inference.domains import Domains
 from mnarimpute.inference.estimands import Estimand, Linearised
-from mnarimpute.inference.pooling import report_absent, tabulate
+from mnarimpute.inference.pooling import report_absent, results_table
 from mnarimpute.inference.regression import Regression
 from mnarimpute.inference.results import Estimates, Result, read_result, stack
 from mnarimpute.inference.tables import Frames, Tables
-from mnarimpute.inference.variance import Sample
+from mnarimpute.inference.terms import Term
+from mnarimpute.inference.variance import ResolvedDesign
+from mnarimpute.notices import notice, warn
 
 Analysis = Estimand | Sequence[Estimand] | Callable[[pd.DataFrame], Any]
 
@@ -44,12 +45,7 @@ def estimate(
     table = estimate_observed(data, estimand, design=design, level=level)
     names = dict.fromkeys(name for e in _estimands(estimand) for name in e.columns(data.columns))
     if blanks := [f"{n!r} in {count:,}" for n in names if (count := data[n].isna().sum())]:
-        warnings.warn(
-            f"Some of the {len(data):,} rows are blank: {', '.join(blanks)}. Each estimate leaves "
-            "out the rows that it cannot use. If those are nonrespondents, impute them first.",
-            DataWarning,
-            stacklevel=2,
-        )
+        warn(notice("blank rows", rows=len(data), counts=", ".join(blanks)))
     return table
 
 
@@ -62,7 +58,9 @@ def estimate_observed(
     estimates = analyse(Frames([data]), estimand, design)
     report_absent(estimates)
     none = np.zeros(len(estimates.terms))
-    return tabulate(estimates, estimates.variances[0], estimates.df_complete, none, none, level)
+    return results_table(
+        estimates, estimates.variances[0], estimates.df_complete, none, none, level
+    )
 
 
 def _estimands(estimand: Analysis) -> list[Estimand]:
@@ -78,7 +76,7 @@ def _estimands(estimand: Analysis) -> list[Estimand]:
     return listed
 
 
-def _sample(tables: Tables, design: Design | None) -> Sample:
+def _sample(tables: Tables, design: Design | None) -> ResolvedDesign:
     design = Design() if design is None else design
     if not isinstance(design, Design):
         raise SettingError(f"design must be a Design such as Design(weights='w'); got {design!r}.")
@@ -88,9 +86,9 @@ def _sample(tables: Tables, design: Design | None) -> Sample:
     return design.resolve(tables.table(0, design.columns or tables.columns[:1]))
 
 
-def _results(tables: Tables, estimands: list[Estimand], sample: Sample) -> Iterator[Result]:
+def _results(tables: Tables, estimands: list[Estimand], sample: ResolvedDesign) -> Iterator[Result]:
     reads = [name for estimand in estimands for name in estimand.columns(tables.columns)]
-    columns = Columns(tables)
+    columns = ColumnReader(tables)
     groupings = [as_names(estimand.by, "by") for estimand in estimands]
     domains = {by: Domains(columns, sample, by) for by in dict.fromkeys(groupings)}
     several_models = sum(isinstance(estimand, Regression) for estimand in estimands) > 1
@@ -101,34 +99,30 @@ def _results(tables: Tables, estimands: list[Estimand], sample: Sample) -> Itera
         if several_models and isinstance(estimand, Regression):
             family = "" if estimand.family == "gaussian" else f" ({estimand.family})"
             prefix = f"{estimand.formula}{family}: "
-        terms.append(domains[by].terms([prefix + name for name in estimators[-1].names]))
+        terms.append(domains[by].terms(estimators[-1].names, prefix))
     every_term = tuple(term for own in terms for term in own)
     require_few_terms(len(every_term), "The list of estimands")
 
-    doubts: dict[str, str] = {}
+    doubts: dict[Term, str] = {}
     distinct = columns.distinct(reads)
     for index in range(len(tables)):
         if index in distinct:
             parts = [estimator.compute(index) for estimator in estimators]
             for part, own in zip(parts, terms, strict=True):
-                p = part.values.shape[1]
-                doubts |= {own[(domain + 1) * p - 1]: why for domain, why in part.doubtful}
+                lone = np.reshape(part.lone, (-1, 1))
+                for kind, flags in ("largest value", part.largest), ("one sampling unit", lone):
+                    flagged = compress(own, np.broadcast_to(flags, part.values.shape).flat)
+                    doubts |= dict.fromkeys(flagged, kind)
             values = np.concatenate([part.values.ravel() for part in parts])
             df = np.concatenate([part.df.repeat(part.values.shape[1]) for part in parts])
             result = Result(every_term, values, _covariance(parts, sample), df)
             del parts  # their scores are as long as the table
         yield result
-    if doubts:
-        term, why = next(iter(doubts.items()))
-        others = f", and likewise for {len(doubts) - 1:,} more" if len(doubts) > 1 else ""
-        warnings.warn(
-            f"The standard error of {term!r} is too small, as {why}{others}. Use larger domains.",
-            DataWarning,
-            stacklevel=5,
-        )
+    for kind in dict.fromkeys(doubts.values()):
+        warn(notice(kind, terms=[term for term in doubts if doubts[term] == kind]))
 
 
-def _covariance(parts: list[Linearised], sample: Sample) -> Floats:
+def _covariance(parts: list[Linearised], sample: ResolvedDesign) -> Floats:
     """The covariance of all terms; that of a model-based fit with any other is not known."""
     ends = list(accumulate((part.values.size for part in parts), initial=0))
     spans = [slice(*span) for span in pairwise(ends)]

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from mnarimpute.arrays import Floats, Ints
+from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import DataError
 from mnarimpute.inference.tables import Tables, one_column
 from mnarimpute.numeric import as_numbers, converts_to_numbers
@@ -25,7 +25,7 @@ def require_few_terms(count: int, what: str) -> None:
         )
 
 
-class Columns:
+class ColumnReader:
     """Reads numbers and category codes, with the same levels in every imputation."""
 
     def __init__(self, tables: Tables) -> None:
@@ -40,6 +40,13 @@ class Columns:
 
     def is_numeric(self, name: Hashable) -> bool:
         return self._keep("numeric", name, 0, lambda: converts_to_numbers(self._series(0, name)))
+
+    def values(self, index: int, name: Hashable) -> Floats | pd.Series:
+        return self.numbers(index, name) if self.is_numeric(name) else self._series(index, name)
+
+    def blank(self, index: int, name: Hashable) -> Flags:
+        numeric = self.is_numeric(name)
+        return np.isnan(self.numbers(index, name)) if numeric else self.codes(index, name) < 0
 
     def numbers(self, index: int, name: Hashable) -> Floats:
         """The column's values, NaN where blank."""

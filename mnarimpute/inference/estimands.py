@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnarimpute.arrays import Floats
+from mnarimpute.arrays import Flags, Floats
 from mnarimpute.errors import DataError, SettingError, require_columns
-from mnarimpute.inference.columns import Columns
-from mnarimpute.inference.design import Names, as_names, require_name
-from mnarimpute.inference.domains import Domains, Split
+from mnarimpute.inference.columns import ColumnReader
+from mnarimpute.inference.design import ColumnNames, as_names, require_name
+from mnarimpute.inference.domains import DomainRows, Domains
+from mnarimpute.inference.terms import Term
 from mnarimpute.inference.variance import Scores
 from mnarimpute.phrases import level_label
 
@@ -25,13 +26,14 @@ class Linearised(NamedTuple):
     scores: Scores | None  # None where the model, not the design, gives the covariance
     jacobian: Floats | None = None  # (domains, p, p); None for the identity
     covariance: Floats | None = None  # (domains, p, p), from the model
-    doubtful: Sequence[tuple[int, str]] = ()  # domains whose standard error is too small, and why
+    lone: Flags | bool = False  # (domains,) those that lie in one sampling unit
+    largest: Flags | bool = False  # (domains, p) quantiles that are the sample's largest value
 
 
 class Estimator(NamedTuple):
     """An estimand made ready for a set of tables."""
 
-    names: Sequence[str]  # the p terms of each domain
+    names: Sequence[Term]  # the p terms of each domain
     compute: Callable[[int], Linearised]  # of the imputation's index
 
 
@@ -39,7 +41,7 @@ class Estimator(NamedTuple):
 class Estimand(ABC):
     """A population quantity, for everyone or within each combination of the `by` columns."""
 
-    by: Names = field(default=None, kw_only=True)
+    by: ColumnNames = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.by, str):
@@ -60,12 +62,8 @@ class Estimand(ABC):
         return [getattr(self, role) for role in ("y", "x") if hasattr(self, role)]
 
     @abstractmethod
-    def estimator(self, columns: Columns, domains: Domains) -> Estimator:
+    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
         """Do the work that all imputations share."""
-
-
-def lone_domains(split: Split) -> list[tuple[int, str]]:
-    return [(int(d), "it rests on one sampling unit") for d in np.flatnonzero(split.lone)]
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class Total(Estimand):
 
     y: str
 
-    def estimator(self, columns: Columns, domains: Domains) -> Estimator:
+    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
         def compute(index: int) -> Linearised:
             y = columns.numbers(index, self.y)
             split = domains.split(index, np.isnan(y))
@@ -82,7 +80,8 @@ class Total(Estimand):
             totals = split.sum(weighted) if split.inside.any() else split.sizes
             return Linearised(totals[:, None], split.df, split.scores(weighted))
 
-        return Estimator([f"{'total' if domains.sample.weighted else 'sum'}({self.y})"], compute)
+        statistic = "total" if domains.sample.weighted else "sum"
+        return Estimator([Term.of(statistic, str(self.y), [self.y])], compute)
 
 
 @dataclass(frozen=True)
@@ -91,13 +90,13 @@ class Mean(Estimand):
 
     y: str
 
-    def estimator(self, columns: Columns, domains: Domains) -> Estimator:
+    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
         def compute(index: int) -> Linearised:
             y = columns.numbers(index, self.y)
             split = domains.split(index, np.isnan(y))
             return _ratio(split, split.weigh(y), split.weights, split.sizes)
 
-        return Estimator([f"mean({self.y})"], compute)
+        return Estimator([Term.of("mean", str(self.y), [self.y])], compute)
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class Ratio(Estimand):
     y: str
     x: str
 
-    def estimator(self, columns: Columns, domains: Domains) -> Estimator:
+    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
         def compute(index: int) -> Linearised:
             y, x = columns.numbers(index, self.y), columns.numbers(index, self.x)
             split = domains.split(index, np.isnan(y) | np.isnan(x))
@@ -117,13 +116,13 @@ class Ratio(Estimand):
                 raise DataError(f"The total of {self.x!r} is zero, so nothing has a ratio to it.")
             return _ratio(split, split.weigh(y), below, np.where(totals == 0, np.nan, totals))
 
-        return Estimator([f"ratio({self.y}/{self.x})"], compute)
+        return Estimator([Term.of("ratio", f"{self.y}/{self.x}", [self.y, self.x])], compute)
 
 
-def _ratio(split: Split, above: Floats, below: Floats, denominators: Floats) -> Linearised:
+def _ratio(split: DomainRows, above: Floats, below: Floats, denominators: Floats) -> Linearised:
     ratios = split.sum(above) / denominators
-    scores = split.scores((above - split.spread(ratios) * below) * split.spread(1 / denominators))
-    return Linearised(ratios[:, None], split.df, scores, doubtful=lone_domains(split))
+    scores = split.scores((above - split.per_row(ratios) * below) * split.per_row(1 / denominators))
+    return Linearised(ratios[:, None], split.df, scores, lone=split.lone)
 
 
 @dataclass(frozen=True)
@@ -132,7 +131,7 @@ class Proportion(Estimand):
 
     y: str
 
-    def estimator(self, columns: Columns, domains: Domains) -> Estimator:
+    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
         levels = columns.levels(self.y)
         if not (p := len(levels)):
             raise DataError(f"Column {self.y!r} is blank in every row, so it has no proportions.")
@@ -146,9 +145,10 @@ class Proportion(Estimand):
             shares = counts / sizes
             jacobian = np.nan_to_num((np.eye(p) - shares[:, :, None]) / sizes[:, :, None])
             scores = Scores(split.weights[None], cell, counts.size, split.inflation)
-            return Linearised(shares, split.df, scores, jacobian, doubtful=lone_domains(split))
+            return Linearised(shares, split.df, scores, jacobian, lone=split.lone)
 
-        return Estimator([f"proportion({self.y}={level_label(v)})" for v in levels], compute)
+        terms = [Term.of("proportion", f"{self.y}={level_label(v)}", [self.y], v) for v in levels]
+        return Estimator(terms, compute)
 
 
 @dataclass(frozen=True)
@@ -168,17 +168,18 @@ class Quantile(Estimand):
             raise SettingError(f"q must lie between 0 and 1 (the median is 0.5); got {self.q!r}.")
         object.__setattr__(self, "q", tuple(shares) if np.ndim(self.q) else shares[0])
 
-    def estimator(self, columns: Columns, domains: Domains) -> Estimator:
+    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
         shares = np.array(self.q, float, ndmin=1)
 
         def compute(index: int) -> Linearised:
             y = columns.numbers(index, self.y)
             return _woodruff(domains.split(index, np.isnan(y)), y, shares)
 
-        return Estimator([f"quantile({self.y}, {q:.10g})" for q in shares], compute)
+        terms = [Term.of("quantile", f"{self.y}, {q:.10g}", [self.y]) for q in shares]
+        return Estimator(terms, compute)
 
 
-class _Distribution:
+class _WeightedEcdf:
     """A weighted empirical distribution function."""
 
     def __init__(self, y: Floats, weights: Floats) -> None:
@@ -193,32 +194,31 @@ class _Distribution:
         return np.asarray(self.shares[np.searchsorted(self.values, values, side="right") - 1])
 
 
-def _woodruff(split: Split, y: Floats, q: Floats) -> Linearised:
+def _woodruff(split: DomainRows, y: Floats, q: Floats) -> Linearised:
     from scipy.special import stdtrit
 
-    curves = {
-        domain: _Distribution(y[rows], split.weights[rows])
+    ecdfs = {
+        domain: _WeightedEcdf(y[rows], split.weights[rows])
         for domain, rows in enumerate(split.members)
         if rows.size
     }
     quantiles, shares = np.full((2, split.count, q.size), np.nan)
-    for domain, curve in curves.items():
-        quantiles[domain] = curve.quantile(q)
-        shares[domain] = curve.share(quantiles[domain])
+    for domain, ecdf in ecdfs.items():
+        quantiles[domain] = ecdf.quantile(q)
+        shares[domain] = ecdf.share(quantiles[domain])
     below = [
-        (y <= split.spread(quantiles[:, j])) - split.spread(shares[:, j]) for j in range(q.size)
+        (y <= split.per_row(quantiles[:, j])) - split.per_row(shares[:, j]) for j in range(q.size)
     ]
-    scores = split.scores(np.array(below) * (split.weights * split.spread(1 / split.sizes)))
+    scores = split.scores(np.array(below) * (split.weights * split.per_row(1 / split.sizes)))
     errors = np.sqrt(np.diag(split.sample.covariance([scores]))).reshape(shares.shape)
-    reach = stdtrit(split.df, 0.975)[:, None] * errors
-    lower, upper = np.maximum(shares - reach, 0), np.minimum(shares + reach, 1)
+    margin = stdtrit(split.df, 0.975)[:, None] * errors
+    lower, upper = np.maximum(shares - margin, 0), np.minimum(shares + margin, 1)
 
-    jacobian, doubtful = np.zeros((split.count, q.size, q.size)), lone_domains(split)
-    for domain, curve in curves.items():
-        rise = curve.quantile(upper[domain]) - curve.quantile(lower[domain])
+    jacobian, largest = np.zeros((split.count, q.size, q.size)), np.zeros(shares.shape, bool)
+    for domain, ecdf in ecdfs.items():
+        rise = ecdf.quantile(upper[domain]) - ecdf.quantile(lower[domain])
         run = upper[domain] - lower[domain]
         jacobian[domain] = -np.diag(rise / np.where(run > 0, run, np.inf))
-        sampled = not split.sample.certain[split.members[domain]].all()
-        if sampled and (curve.values >= quantiles[domain].max()).sum() == 1:
-            doubtful.append((domain, "the quantile is the largest value in the sample"))
-    return Linearised(quantiles, split.df, scores, jacobian, doubtful=doubtful)
+        if not split.sample.certain[split.members[domain]].all():
+            largest[domain] = ecdf.values.searchsorted(quantiles[domain]) == ecdf.values.size - 1
+    return Linearised(quantiles, split.df, scores, jacobian, lone=split.lone, largest=largest)
