@@ -1,14 +1,48 @@
-"""The distributions that a study may give in place of a number."""
+"""The distributions that a study may give in place of a number. Each argument is a key."""
 
 import math
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import Field, FiniteFloat, model_validator
+from typing import Annotated, Any
 
 from mnarimpute.errors import SettingError
-from mnarimpute.study.sections import Section
 
-Positive = Annotated[FiniteFloat, Field(gt=0)]
+Finite = Annotated[float, "a finite number", math.isfinite]
+Positive = Annotated[float, "a finite number above 0", lambda value: 0 < value < math.inf]
+
+
+def normal(mean: Finite, sd: Positive) -> Any:
+    return _scipy("norm", loc=mean, scale=sd)
+
+
+def lognormal(median: Positive, sd_log: Positive) -> Any:
+    return _scipy("lognorm", sd_log, scale=median)
+
+
+def gamma(shape: Positive, scale: Positive) -> Any:
+    return _scipy("gamma", shape, scale=scale)
+
+
+def uniform(low: Finite, high: Finite) -> Any:
+    return _scipy("uniform", loc=low, scale=_width(low, high))
+
+
+def triangular(low: Finite, mode: Finite, high: Finite) -> Any:
+    width = _width(low, high)
+    if not low <= mode <= high:
+        raise SettingError("mode must lie between low and high.")
+    return _scipy("triang", (mode - low) / width, loc=low, scale=width)
+
+
+def beta(a: Positive, b: Positive, low: Finite = 0.0, high: Finite = 1.0) -> Any:
+    return _scipy("beta", a, b, loc=low, scale=_width(low, high))
+
+
+DISTRIBUTIONS = [normal, lognormal, gamma, uniform, triangular, beta]
+
+
+def _width(low: float, high: float) -> float:
+    if not low < high:
+        raise SettingError("low must be less than high.")
+    return high - low
 
 
 def _scipy(name: str, *shapes: float, **place: float) -> Any:
@@ -17,82 +51,7 @@ def _scipy(name: str, *shapes: float, **place: float) -> Any:
     return getattr(scipy.stats, name)(*shapes, **place)
 
 
-class Normal(Section):
-    distribution: Literal["normal"]
-    mean: FiniteFloat
-    sd: Positive
-
-    def frozen(self) -> Any:
-        return _scipy("norm", loc=self.mean, scale=self.sd)
-
-
-class Lognormal(Section):
-    distribution: Literal["lognormal"]
-    median: Positive
-    sd_log: Positive
-
-    def frozen(self) -> Any:
-        return _scipy("lognorm", self.sd_log, scale=self.median)
-
-
-class Gamma(Section):
-    distribution: Literal["gamma"]
-    shape: Positive
-    scale: Positive
-
-    def frozen(self) -> Any:
-        return _scipy("gamma", self.shape, scale=self.scale)
-
-
-class Bounded(Section):
-    distribution: str
-    low: FiniteFloat
-    high: FiniteFloat
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        if not self.low < self.high:
-            raise ValueError("low must be less than high.")
-        if not self.low <= getattr(self, "mode", self.low) <= self.high:
-            raise ValueError("mode must lie between low and high.")
-        return self
-
-    def stretched(self, name: str, *shapes: float) -> Any:
-        return _scipy(name, *shapes, loc=self.low, scale=self.high - self.low)
-
-
-class Uniform(Bounded):
-    distribution: Literal["uniform"]
-
-    def frozen(self) -> Any:
-        return self.stretched("uniform")
-
-
-class Triangular(Bounded):
-    distribution: Literal["triangular"]
-    mode: FiniteFloat
-
-    def frozen(self) -> Any:
-        return self.stretched("triang", (self.mode - self.low) / (self.high - self.low))
-
-
-class Beta(Bounded):
-    distribution: Literal["beta"]
-    a: Positive
-    b: Positive
-    low: FiniteFloat = 0.0
-    high: FiniteFloat = 1.0
-
-    def frozen(self) -> Any:
-        return self.stretched("beta", self.a, self.b)
-
-
-Law = Annotated[
-    Normal | Lognormal | Gamma | Uniform | Triangular | Beta, Field(discriminator="distribution")
-]
-
-
-def law_of(frozen: Any) -> dict[str, Any]:
+def distribution_keys(frozen: Any) -> dict[str, Any]:
     """A frozen scipy distribution as a study states it."""
     family = getattr(frozen, "dist", None)
     name = getattr(family, "name", type(frozen).__name__)

@@ -1,144 +1,124 @@
 """A study, and the way from it to the library's objects."""
 
+import inspect
 import tomllib
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import pandas as pd
 import tomli_w
-from pydantic import Field, create_model, field_validator, model_validator
 
-from mnarimpute.errors import FileError, MnarImputeError, SettingError, require_choice
+from mnarimpute.errors import (
+    FileError,
+    MnarImputeError,
+    SettingError,
+    require_choice,
+    require_columns,
+)
+from mnarimpute.expressions import Condition
 from mnarimpute.imputation.fitted import MOST_IMPUTATIONS, Fit
 from mnarimpute.imputation.fitting import fit
 from mnarimpute.inference import Design, Estimand
 from mnarimpute.mcmc import Schedule
 from mnarimpute.mixture.prior import Prior
+from mnarimpute.phrases import level_label
 from mnarimpute.scenarios import MAR, Scenario
 from mnarimpute.sensitivity import BASELINE
 from mnarimpute.sensitivity.sweeping import default_estimands
-from mnarimpute.study.entries import AnyDeparture, AnyQuantity, Entry, OnItems, TippingPoint
-from mnarimpute.study.sections import Cell, OneOrMore, Section, Texts
+from mnarimpute.study.checking import checked_keys
+from mnarimpute.study.distributions import Finite
+from mnarimpute.study.sections import Keys, Section, built, plain
 from mnarimpute.table.column import Column
 from mnarimpute.table.files import read_table
 
 MOST_BYTES = 10**7
 _PRIORS = {"default": Prior, "published": Prior.published, "fixed": Prior.fixed_covariance}
-
-Rows = Annotated[list[int], OneOrMore]
-Codes = Annotated[list[Cell], OneOrMore]
-Seed = Annotated[int, Field(ge=0)]
+_TIPPING_COLUMNS = ["estimate", "lower", "upper", "p_value"]
 
 
-class FileOptions(Section):
-    sheet: str | int | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    header_row: int | None = None
-    blank_rows: str | None = None
-    skip_rows: Rows | None = None
-    keep_rows: Rows | None = None
-    missing: Codes | None = None
-    text: Texts | None = None
+def _named_prior(name: str = "default", **constants: float) -> Prior:
+    require_choice("name", name, _PRIORS)
+    return replace(_PRIORS[name](), **constants)
 
 
-class Settings(Section):
-    """The arguments of a class of settings, which checks them as the file is read."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self.build()
-        return self
-
-    def build(self) -> Any:
-        raise NotImplementedError
-
-
-class DesignSettings(Settings):
-    weights: str | None = None
-    strata: str | None = None
-    clusters: Texts | None = None
-    population: Texts | None = None
-    lonely: str = "error"
-
-    def build(self) -> Design:
-        return Design(**self.stated())
-
-
-class ColumnSettings(Settings):
-    kind: str | None = None
-    transform: str | None = None
-    bounds: list[float] | None = None
-    missing: Codes | None = None
-    applies: str | None = None
-
-    def build(self) -> Column:
-        return Column(**self.stated())
+_PRIOR = Keys(_named_prior, {"name": str, **Keys.of(Prior).types})
+_READING = Keys.of(read_table).types
+_FILE = Keys(dict, {k: _READING[k] for k in _READING if k not in ("path", "items", "covariates")})
+_TIPPING_POINT = Keys(
+    dict,
+    {
+        "vary": Scenario,
+        "estimand": Estimand,
+        "threshold": Finite,
+        "within": Annotated[list[Finite], "a list of two numbers", lambda ends: len(ends) == 2],
+        "on": Annotated[str, f"one of {_TIPPING_COLUMNS}", lambda on: on in _TIPPING_COLUMNS],
+        "term": str,
+    },
+    required=["vary", "estimand", "threshold", "within"],
+)
+_Seed = Annotated[int | None, "0 or more", lambda seed: seed >= 0]
+_Imputations = Annotated[
+    int,
+    f"greater than or equal to 2, and at most {MOST_IMPUTATIONS:,}",
+    lambda m: 2 <= m <= MOST_IMPUTATIONS,
+]
 
 
-class SamplerSettings(Settings):
-    components: int | None = None
-    chains: int | None = None
-    warmup: int | None = None
-    sweeps: int | None = None
+@dataclass(frozen=True)
+class Study:
+    """All that `mnarimpute run` needs besides the data. None leaves a key to the library.
 
-    def build(self) -> Schedule:
-        return Schedule(**self.stated())
+    A field that is named like an argument of `mnarimpute.fit` is passed to it.
+    """
 
-
-class NamedPrior(Settings):
-    name: str = "default"
-
-    def build(self) -> Prior:
-        require_choice("name", self.name, _PRIORS)
-        return replace(_PRIORS[self.name](), **self.stated("name"))
-
-
-_constants: dict[str, Any] = {field.name: (float | None, None) for field in fields(Prior)}
-PriorSettings: Any = create_model("PriorSettings", __base__=NamedPrior, **_constants)
-
-
-class Study(Section):
-    """All that `mnarimpute run` needs besides the data."""
-
-    seed: Seed | None = None
-    imputation_seed: Seed | None = None
-    m: Annotated[int, Field(ge=2, le=MOST_IMPUTATIONS)] = 20
-    items: Texts | None = None
-    covariates: Texts | None = None
-    nonrespondents: int = 0
+    seed: _Seed = None
+    imputation_seed: _Seed = None
+    m: _Imputations = 20
+    items: list[str] | None = None
+    covariates: list[str] | None = None
+    nonrespondents: int | None = None
     followup: str | None = None
-    screen: bool = False
-    rules: Texts | None = None
-    identities: bool = True
+    screen: bool | None = None
+    rules: list[str] | None = None
+    identities: bool | None = None
     sweep: bool = True
-    file: FileOptions | None = None
-    design: DesignSettings | None = None
-    columns: dict[str, ColumnSettings] = Field(default_factory=dict)
-    prior: PriorSettings | None = None
-    sampler: SamplerSettings | None = None
-    scenarios: dict[str, Annotated[list[AnyDeparture], OneOrMore]] = Field(default_factory=dict)
-    estimands: Annotated[list[AnyQuantity], OneOrMore] = Field(default_factory=list)
-    tipping_points: Annotated[list[TippingPoint], OneOrMore] = Field(default_factory=list)
+    file: Annotated[Section | None, _FILE] = None
+    design: Annotated[Section | None, Keys.of(Design)] = None
+    columns: dict[str, Annotated[Section, Keys.of(Column)]] | None = None
+    prior: Annotated[Section | None, _PRIOR] = None
+    sampler: Annotated[Section | None, Keys.of(Schedule)] = None
+    scenarios: dict[str, list[Annotated[Section, Scenario]]] = field(default_factory=dict)
+    estimands: list[Annotated[Section, Estimand]] = field(default_factory=list)
+    tipping_points: list[Annotated[Section, _TIPPING_POINT]] = field(default_factory=list)
 
-    @field_validator("scenarios")
-    @classmethod
-    def _check_scenarios(cls, scenarios: dict[str, list[Any]]) -> dict[str, list[Any]]:
-        for name, parts in scenarios.items():
+    def __post_init__(self) -> None:
+        for name, parts in self.scenarios.items():
             for part in parts:
-                if isinstance(part, OnItems) and part.open:
-                    raise ValueError(f"{name!r} needs the key {part.parameter!r}.")
-                if name == BASELINE or (name == "MAR" and part.kind != "mar"):
-                    raise ValueError(f"Every run has rows called {name!r}. Choose another name.")
-        return scenarios
+                if part.left_out and "top" not in part.arguments:  # top stands without a factor
+                    raise SettingError(f"scenarios: {name!r} needs the key {part.left_out!r}.")
+            if name == BASELINE or (name == "MAR" and any(part.make is not MAR for part in parts)):
+                raise SettingError(
+                    f"scenarios: Every run has rows called {name!r}. Choose another name."
+                )
+        for k, point in enumerate(self.tipping_points, 1):
+            if not point.arguments["vary"].left_out:
+                raise SettingError(
+                    f"tipping_points[{k}]: vary must leave out the number to vary: a shift's "
+                    "delta, a scale's factor, a tilt's gamma, or the factor of a reweight with top."
+                )
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> Self:
+        """Check keys and values as TOML gives them."""
+        return cls(**checked_keys(given, Keys.of(cls)))
 
     def content(self) -> dict[str, Any]:
-        """What the study states, as TOML would give it."""
-        return self.model_dump(exclude_unset=True, exclude_none=True)
+        """What the study states, as TOML would give it. `m` is always among it."""
+        blank = vars(Study()) | {"m": None}
+        return {key: plain(value) for key, value in vars(self).items() if value != blank[key]}
 
     def text(self) -> str:
         """The study as a TOML file."""
@@ -174,31 +154,21 @@ class Study(Section):
 
     def check(self, data: pd.DataFrame) -> None:
         """Raise now for a misspelt column, which would otherwise show only after the fit."""
-        entries: list[tuple[str, Entry]] = [
-            *((f"Scenario {n!r}", part) for n, parts in self.scenarios.items() for part in parts),
-            *((f"estimands[{k}]", entry) for k, entry in enumerate(self.estimands, 1)),
-        ]
+        entries = [(f"Scenario {n!r}", p) for n, parts in self.scenarios.items() for p in parts]
+        entries += [(f"estimands[{k}]", entry) for k, entry in enumerate(self.estimands, 1)]
         for k, point in enumerate(self.tipping_points, 1):
-            entries += [(f"tipping_points[{k}]", entry) for entry in (point.vary, point.estimand)]
+            entries += [(f"tipping_points[{k}]", point.arguments[n]) for n in ("vary", "estimand")]
         for key, entry in entries:
             try:
-                entry.check(data)
+                _require_its_columns(entry, data)
             except MnarImputeError as error:
                 raise type(error)(f"{key}: {error}") from None
 
     def fit_arguments(self) -> dict[str, Any]:
         """The arguments of `mnarimpute.fit` that the study states."""
-        plain = ("items", "covariates", "nonrespondents", "followup", "screen", "rules")
-        stated = self.stated()
-        arguments = {key: stated[key] for key in (*plain, "identities") if key in stated}
-        arguments |= self.sampler.stated() if self.sampler else {}
-        built = {
-            "design": self.design and self.design.build(),
-            "prior": self.prior and self.prior.build(),
-            "columns": {name: column.build() for name, column in self.columns.items()} or None,
-            "rng": self.seed,
-        }
-        return arguments | {key: value for key, value in built.items() if value is not None}
+        given = vars(self) | (self.sampler.stated() if self.sampler else {}) | {"rng": self.seed}
+        taken = inspect.signature(fit).parameters
+        return {k: built(v) for k, v in given.items() if k in taken and v not in (None, {})}
 
     def fit(self, data: pd.DataFrame, *, threads: int | None = None) -> Fit:
         return fit(data, **self.fit_arguments(), threads=threads)
@@ -211,8 +181,8 @@ class Study(Section):
         """The scenarios by name, with "MAR" first."""
         named: dict[Any, Scenario | list[Scenario]] = {"MAR": MAR()}
         for name, parts in self.scenarios.items():
-            built = [part.build(fit.data) for part in parts]
-            named[name] = built[0] if len(built) == 1 else built
+            made = [_scenario(part, fit.data) for part in parts]
+            named[name] = made[0] if len(made) == 1 else made
         return named
 
     def estimands_for(self, fit: Fit) -> list[Estimand]:
@@ -224,15 +194,38 @@ class Study(Section):
 
     def tipping_points_for(self, fit: Fit) -> list[dict[str, Any]]:
         """For each tipping point, the arguments of `tipping_point` besides `fit`, `m` and `rng`."""
-        return [
-            point.stated("vary")
-            | {
-                "make_scenario": partial(point.vary.build, fit.data),
-                "estimand": point.estimand.build(),
-                "within": tuple(point.within),
-            }
-            for point in self.tipping_points
-        ]
+        return [_tipping_arguments(point, fit.data) for point in self.tipping_points]
+
+
+def _scenario(section: Section, data: pd.DataFrame, varied: float | None = None) -> Scenario:
+    """The scenario, with `varied` for the parameter that it leaves out."""
+    changes: dict[str, Any] = {}
+    if (by := section.arguments.get("by")) is not None:
+        # Keys are always text in TOML, and the groups that they name may be numbers.
+        require_columns([by], data.columns, "by")
+        groups = {level_label(group): group for group in data[by].dropna().unique().tolist()}
+        for key, value in section.stated().items():
+            if isinstance(value, dict):
+                changes[key] = {groups.get(label, label): each for label, each in value.items()}
+    if section.left_out and varied is not None:
+        changes[section.left_out] = varied
+    scenario: Scenario = section.build(**changes)
+    return scenario
+
+
+def _tipping_arguments(point: Section, data: pd.DataFrame) -> dict[str, Any]:
+    arguments = point.stated() | {"within": tuple(point.arguments["within"])}
+    del arguments["vary"]
+    return arguments | {"make_scenario": partial(_scenario, point.arguments["vary"], data)}
+
+
+def _require_its_columns(section: Section, data: pd.DataFrame) -> None:
+    if isinstance(estimand := section.build(), Estimand):
+        estimand.columns(data.columns)
+        return
+    require_columns(getattr(_scenario(section, data), "columns", ()), data.columns, "y")
+    if "where" in section.arguments:
+        Condition(section.arguments["where"], data.columns)
 
 
 def read_study(path: str | Path) -> Study:

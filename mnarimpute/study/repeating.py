@@ -1,18 +1,14 @@
 """From the library's objects back to the study that repeats them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, fields, is_dataclass
-from typing import Any
-
-import numpy as np
 
 from mnarimpute.errors import SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Estimand
-from mnarimpute.phrases import level_label
-from mnarimpute.scenarios.kinds import Distribution, Scenario, as_list
-from mnarimpute.study.distributions import law_of
-from mnarimpute.study.model import SamplerSettings, Study
+from mnarimpute.mcmc import Schedule
+from mnarimpute.scenarios.kinds import Scenario, as_list
+from mnarimpute.study.model import Study
+from mnarimpute.study.sections import Keys, plain
 
 
 def study_of(
@@ -34,48 +30,27 @@ def study_of(
             "Fit data.rename(columns=str) instead."
         )
     request = {key: value for key, value in fit.arguments.items() if value is not None}
-    sampler = {key: request.pop(key) for key in SamplerSettings.model_fields if key in request}
+    sampler = {key: request.pop(key) for key in Keys.of(Schedule).types if key in request}
     listed = estimands if isinstance(estimands, Sequence) else [estimands]
+    for estimand in listed:
+        if not isinstance(estimand, Estimand):
+            raise SettingError(f"A study holds no code, so it cannot state {estimand!r:.80}.")
     tables = {
         **{key: request.pop(key) for key in ("nonrespondents", "screen", "rules", "columns")},
         "file": fit.data.attrs.get("reading"),
-        "design": _plain(fit.design),
-        "prior": _plain(fit.prior),
+        "design": plain(fit.design),
+        "prior": plain(fit.prior),
         "sampler": sampler,
         "scenarios": {
-            name: [_entry(part) for part in as_list(scenario)]
+            name: as_list(scenario)
             for name, scenario in (scenarios or {}).items()
             if as_list(scenario) or name != "MAR"
         },
-        "estimands": [_entry(estimand) for estimand in listed],
+        "estimands": listed,
     }
     keys = {"seed": fit.seed, "m": m, **request} | {k: v for k, v in tables.items() if v}
     if rng not in (None, fit.seed):
         keys["imputation_seed"] = rng
     if scenarios is not None:
         keys["sweep"] = False
-    return Study.of(_plain(keys))
-
-
-def _entry(value: Any) -> dict[str, Any]:
-    if not isinstance(value, Scenario | Estimand):
-        raise SettingError(f"A study holds no code, so it cannot state {value!r:.80}.")
-    if not isinstance(getattr(value, "where", None), str | None):
-        raise SettingError(
-            f"A study cannot state {value!r}. Give where= as text, such as \"region == 'N'\"."
-        )
-    return {"kind": type(value).__name__.lower(), **_plain(value)}
-
-
-def _plain(value: Any) -> Any:
-    """A value as TOML holds it. Of a dataclass, only the fields that differ from their defaults."""
-    if is_dataclass(value):
-        given = ((field, getattr(value, field.name)) for field in fields(value))
-        return {f.name: _plain(v) for f, v in given if f.default is MISSING or v != f.default}
-    if isinstance(value, Mapping):
-        return {level_label(key): _plain(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(entry) for entry in value]
-    if isinstance(value, Distribution):
-        return law_of(value)
-    return value.item() if isinstance(value, np.generic) else value
+    return Study.of(plain(keys))

@@ -1,96 +1,101 @@
-"""What all tables of a study file share: strict keys, and errors that name the key."""
+"""The tables of a study file, whose keys are the arguments of the library's classes."""
 
-import difflib
-import json
-import re
-from collections.abc import Iterable
-from typing import Annotated, Any, Self
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import MISSING, dataclass, fields, is_dataclass
+from typing import Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+import numpy as np
 
 from mnarimpute.errors import SettingError
+from mnarimpute.inference import Estimand, Mean, Proportion, Quantile, Ratio, Regression, Total
+from mnarimpute.phrases import level_label
+from mnarimpute.scenarios import MAR, Reweight, Scale, Scenario, Shift, Tilt
+from mnarimpute.scenarios.kinds import Distribution
+from mnarimpute.study.distributions import DISTRIBUTIONS, distribution_keys
 
-_WANTED = {
-    "bool_type": "true or false",
-    "dict_type": "a table",
-    "float_type": "a number",
-    "int_type": "a whole number",
-    "list_type": "a list",
-    "model_attributes_type": "a table",
-    "model_type": "a table",
-    "string_type": "text in quotes",
+# For each type, the key that picks one of its classes by its name in lower case.
+KINDS: dict[type, tuple[str, list[Any]]] = {
+    Scenario: ("kind", [MAR, Shift, Scale, Tilt, Reweight]),
+    Estimand: ("kind", [Mean, Total, Proportion, Ratio, Quantile, Regression]),
+    Distribution: ("distribution", DISTRIBUTIONS),
 }
 
-
-def _several(value: Any) -> Any:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-OneOrMore = BeforeValidator(_several)
-Texts = Annotated[list[str], OneOrMore]
-Cell = str | bool | int | float
+# A key has the type of its argument, with `Hashable` read as a column's name. These differ.
+_Cell = str | bool | int | float
+_KEY_TYPES = {"where": str, "top": int | float, "level": _Cell, "missing": list[_Cell]}
 
 
-class Section(BaseModel):
-    """A table of the file. A key that is left out keeps the library's default."""
+@dataclass(frozen=True, eq=False)
+class Keys:
+    """The keys that a table may have, with their types, and what is made from them."""
 
-    model_config = ConfigDict(strict=True, frozen=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_strange_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"There is no key {key!r}. {nearest(key, cls.model_fields)}")
-        return given
+    make: Callable[..., Any]
+    types: Mapping[str, Any]
+    required: Collection[str] = ()
 
     @classmethod
-    def of(cls, given: dict[str, Any]) -> Self:
-        """Check keys and values as TOML gives them."""
-        try:
-            return cls.model_validate(given)
-        except ValidationError as failure:
-            raise SettingError(_explain(failure.errors()[0], given)) from None
-
-    def stated(self, *besides: str) -> dict[str, Any]:
-        """The keys that were given, with their values."""
-        return {k: v for k, v in self if k in self.model_fields_set and k not in besides}
+    def of(cls, make: Callable[..., Any]) -> Self:
+        """The arguments of a class or function."""
+        arguments = inspect.signature(make, eval_str=True).parameters.values()
+        types = {each.name: _KEY_TYPES.get(each.name, each.annotation) for each in arguments}
+        required = [each.name for each in arguments if each.default is each.empty]
+        return cls(make, types, [name for name in required if name not in _stand_in(make)])
 
 
-def nearest(word: object, choices: Iterable[str]) -> str:
-    """Suggest the nearest of the choices, or list them."""
-    near = difflib.get_close_matches(str(word).lower(), known := list(choices), n=1)
-    return f"Did you mean {near[0]!r}?" if near else f"Choose from {', '.join(known)}."
+@dataclass(frozen=True)
+class Section:
+    """A table that has been checked. A key that is left out keeps the library's default."""
+
+    make: Callable[..., Any]
+    arguments: Mapping[str, Any]
+    kind: Mapping[str, str]  # the key that picked `make`, if one did, and its value
+
+    @property
+    def left_out(self) -> str | None:
+        """The parameter that a scenario lacks, for a tipping point to vary."""
+        parameters = ["factor"] if "top" in self.arguments else _stand_in(self.make)
+        return next((name for name in parameters if name not in self.arguments), None)
+
+    def stated(self) -> dict[str, Any]:
+        """The arguments that were given, with the library's objects in place of inner tables."""
+        return {key: built(value) for key, value in self.arguments.items()}
+
+    def build(self, **changes: Any) -> Any:
+        return self.make(**_stand_in(self.make) | self.stated() | changes)
 
 
-def _explain(error: Any, given: Any) -> str:
-    kind, context = error["type"], error.get("ctx", {})
-    if kind == "value_error":
-        problem = str(context["error"])
-    elif kind == "missing":
-        problem = f"The key {error['loc'][-1]!r} is needed."
-    elif kind == "union_tag_not_found":
-        problem = f"It must be a table with the key {context['discriminator']}."
-    elif kind == "union_tag_invalid":
-        choices = re.findall(r"'(\w+)'", context["expected_tags"])
-        key = context["discriminator"].strip("'")
-        problem = f"There is no {key} {context['tag']!r}. {nearest(context['tag'], choices)}"
-    else:
-        wanted = f"It must be {_WANTED[kind]}" if kind in _WANTED else error["msg"]
-        wanted = wanted.replace("Input should", "It must").replace(" after validation", "")
-        problem = f"{wanted}; got {error['input']!r:.60}."
-    key = _dotted_key(error["loc"], given)
-    return f"{key}: {problem}" if key else problem
+def _stand_in(make: Any) -> dict[str, float]:
+    """A value for a scenario's parameter, so that the rest can be checked where it is left out."""
+    return {make.parameter: 1.0} if hasattr(make, "parameter") else {}
 
 
-def _dotted_key(location: Iterable[str | int], given: Any) -> str:
-    """Follow pydantic's path through the file, skipping the steps that it adds for unions."""
-    key = ""
-    for step in location:
-        if isinstance(given, list) and isinstance(step, int):
-            key, given = f"{key}[{step + 1}]", given[step]
-        elif isinstance(given, dict) and isinstance(step, str) and step in given:
-            bare = re.fullmatch(r"[\w-]+", step, re.ASCII)
-            key += "." + (step if bare else json.dumps(step, ensure_ascii=False))
-            given = given[step]
-    return key.removeprefix(".")
+def built(value: Any) -> Any:
+    """A value with each table in it replaced by the library's object."""
+    if isinstance(value, dict):
+        return {key: built(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [built(entry) for entry in value]
+    return value.build() if isinstance(value, Section) else value
+
+
+def plain(value: Any) -> Any:
+    """A value as TOML holds it. Of a dataclass, only the fields that differ from their defaults."""
+    if isinstance(value, Section):
+        return plain({**value.kind, **value.arguments})
+    if is_dataclass(value):
+        if not isinstance(getattr(value, "where", None), str | None):
+            raise SettingError(
+                f"A study cannot state {value!r}. Give where= as text, such as \"region == 'N'\"."
+            )
+        given = ((field, getattr(value, field.name)) for field in fields(value))
+        keys = {f.name: plain(v) for f, v in given if f.default is MISSING or v != f.default}
+        has_kind = isinstance(value, Scenario | Estimand)
+        return {"kind": type(value).__name__.lower(), **keys} if has_kind else keys
+    if isinstance(value, Mapping):
+        return {level_label(key): plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(entry) for entry in value]
+    if isinstance(value, Distribution):
+        return distribution_keys(value)
+    return value.item() if isinstance(value, np.generic) else value

@@ -2,6 +2,7 @@ import re
 import tomllib
 import warnings
 from dataclasses import fields
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,11 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import mnarimpute as mi
+from mnarimpute.inference import Estimand
 from mnarimpute.mcmc import Schedule
-from mnarimpute.study import Study, entries, model, read_study, study_of
+from mnarimpute.scenarios import Scenario
+from mnarimpute.study import Study, read_study, study_of
+from mnarimpute.study.sections import KINDS
 
 SCALE = '[scenarios."a b"]\nkind = "scale"\ny = "sales"\n'
 TIP = '[[tipping_points]]\nestimand = {kind = "mean", y = "a"}\nthreshold = 1\nwithin = [1, 2]\n'
@@ -166,11 +170,51 @@ def test_a_file_is_read_as_editors_save_it(tmp_path):
             read_study(path)
 
 
-def test_every_argument_of_the_library_has_a_key():
-    pairs = [(own, own.makes) for own in vars(entries).values() if hasattr(own, "makes")]
-    pairs += [(model.DesignSettings, mi.Design), (model.ColumnSettings, mi.Column)]
-    for section, mirrored in [*pairs, (model.SamplerSettings, Schedule)]:
-        assert {field.name for field in fields(mirrored)} <= set(section.model_fields), mirrored
+def test_every_scenario_and_estimand_has_its_kind():
+    public = [own for name in mi.__all__ if isinstance(own := getattr(mi, name), type)]
+    for base in (Scenario, Estimand):
+        assert {own for own in public if issubclass(own, base)} - {base} == set(KINDS[base][1])
+
+
+@pytest.mark.parametrize(
+    ("path", "make"),
+    [
+        *((["scenarios", "a"], make) for make in KINDS[Scenario][1]),
+        *((["estimands"], make) for make in KINDS[Estimand][1]),
+        (["design"], mi.Design),
+        (["columns", "a"], mi.Column),
+        (["prior"], mi.Prior),
+        (["sampler"], Schedule),
+    ],
+)
+def test_every_argument_of_the_library_has_a_key(path, make):
+    """A date suits no key, so its error says what does. "A table" alone means that nothing does."""
+    needed = {"y": "a", "x": "b", "q": 0.5, "formula": "a ~ b"}
+    names = [field.name for field in fields(make)]
+    for name in names:
+        keys = {key: needed[key] for key in needed if key in names} | {name: date(2000, 1, 1)}
+        if issubclass(make, Scenario | Estimand):
+            keys["kind"] = make.__name__.lower()
+        for step in reversed(path):
+            keys = {step: keys}
+        with pytest.raises(mi.SettingError, match=rf"\.{name}: It must be (?!a table;)"):
+            Study.of(keys)
+
+
+def test_a_list_of_one_needs_no_brackets_but_weights_by_rank_do():
+    assert parsed("items = 'a'\n[file]\nskip_rows = 3").content() == {
+        "m": 20,
+        "items": ["a"],
+        "file": {"skip_rows": [3]},
+    }
+    with pytest.raises(mi.SettingError, match="multiply: It must be a list or a table; got 2"):
+        parsed("[scenarios.a]\nkind = 'reweight'\nmultiply = 2")
+
+
+def test_top_counts_components_only_as_a_whole_number(fit):
+    for top in (1, 1.0):
+        study = parsed(parsed(f"[scenarios.a]\nkind = 'reweight'\ntop = {top}").text())
+        assert type(study.scenarios_for(fit)["a"].top) is type(top)
 
 
 def test_the_manual_s_studies_are_valid():
