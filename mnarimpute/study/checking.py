@@ -76,7 +76,8 @@ def _one_of(value: Any, options: dict[Any, tuple[Any, ...]], path: str) -> Any:
         return float(value)
     if list in options and dict not in options:  # a list of one needs no brackets
         return [_checked(value, options[list][0], path)]
-    words = [_WORDS[own] for own in _WORDS if own in options] or ["a table"]
+    named = options.keys() - ({int} if float in options else set())
+    words = [_WORDS[own] for own in _WORDS if own in named] or ["a table"]
     raise _must_be(" or ".join(words), value, path)
 
 
