@@ -1,23 +1,20 @@
 """The user's columns as numbers and category codes."""
 
-from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats
-from mnarimpute.errors import DataError, SettingError, require_columns
+from mnarimpute.errors import DataError, require_type
 from mnarimpute.numeric import as_numbers, holds_numbers
 from mnarimpute.table.codebook.kinds import infer_kind
 from mnarimpute.table.column import UNUSABLE_KINDS
 
-Names = Hashable | Iterable[Hashable]
-
 _EXACT_UP_TO = 2.0**53  # floats skip whole numbers from here on
 
 
-class Variable(NamedTuple):
+class CodedColumn(NamedTuple):
     """One column."""
 
     values: Floats  # (n_rows,) numbers less `origin`, or category codes; NaN where blank
@@ -26,7 +23,7 @@ class Variable(NamedTuple):
     nominal: bool  # the codes have no order
 
 
-class Matrix(NamedTuple):
+class CodedColumns(NamedTuple):
     """Many columns."""
 
     values: Floats  # (n_columns, n_rows), all NaN for a column that is set aside
@@ -34,36 +31,28 @@ class Matrix(NamedTuple):
     notes: list[str]  # why a column cannot be used, or ""
 
 
-def read_names(data: pd.DataFrame, names: Names, role: str) -> list[Hashable]:
-    """One column name or several, checked against the table and without repeats."""
-    if not isinstance(data, pd.DataFrame):
-        raise SettingError(f"data must be a pandas DataFrame; got a {type(data).__name__}.")
+def require_table(data: pd.DataFrame) -> None:
+    require_type(data, pd.DataFrame, "data must be a pandas DataFrame")
     if not data.columns.is_unique:
         twice = data.columns[data.columns.duplicated()][0]
         raise DataError(f"Several columns are named {twice!r}. Give each its own name.")
-    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-    if isinstance(names, pd.DataFrame) or not all(isinstance(n, Hashable) for n in listed):
-        raise SettingError(f"{role} takes the names of columns, not their values.")
-    known = set(data.columns.tolist())
-    require_columns([name for name in listed if name not in known], data.columns, role)
-    return list(dict.fromkeys(listed))
 
 
-def read_variable(column: pd.Series, *, named: bool = True) -> Variable:
+def read_column(column: pd.Series, *, named: bool = True) -> CodedColumn:
     """Read one column. Unless it was `named`, one of an unusable kind comes back blank."""
     origin = 0.0
     if holds_numbers(column):
         column, origin = _within_precision(column)
     kind = infer_kind(column, named=named)
     if kind == "empty" or (kind in UNUSABLE_KINDS and not named):
-        return Variable(np.full(len(column), np.nan), origin, kind, False)
+        return CodedColumn(np.full(len(column), np.nan), origin, kind, False)
     if kind == "date":
         raise DataError(
             f"Column {column.name!r} holds dates. Convert it to a number, such as days since the "
             "survey began, or leave it out."
         )
     if holds_numbers(column):
-        return Variable(as_numbers(column), origin, kind, False)
+        return CodedColumn(as_numbers(column), origin, kind, False)
     try:
         codes = pd.factorize(column, sort=pd.api.types.infer_dtype(column) != "mixed")[0]
     except (TypeError, NotImplementedError):
@@ -71,7 +60,7 @@ def read_variable(column: pd.Series, *, named: bool = True) -> Variable:
             f"Column {column.name!r} holds neither numbers nor categories. Leave it out."
         ) from None
     ordered = kind == "ordinal"  # its levels count from 1
-    return Variable(np.where(codes < 0, np.nan, codes), float(ordered), kind, not ordered)
+    return CodedColumn(np.where(codes < 0, np.nan, codes), float(ordered), kind, not ordered)
 
 
 def _within_precision(column: pd.Series) -> tuple[pd.Series, float]:
@@ -93,7 +82,7 @@ def _within_precision(column: pd.Series) -> tuple[pd.Series, float]:
     return pd.Series(shifted, name=column.name), float(least)
 
 
-def read_matrix(table: pd.DataFrame, *, named: bool) -> Matrix:
+def read_columns(table: pd.DataFrame, *, named: bool) -> CodedColumns:
     """Read every column of a table, the plainly numeric ones in bulk."""
     rows, count = table.shape
     numeric = np.array([dtype.kind in "fiub" for dtype in table.dtypes], dtype=bool)
@@ -107,8 +96,8 @@ def read_matrix(table: pd.DataFrame, *, named: bool) -> Matrix:
 
     nominal, notes = np.zeros(count, dtype=bool), [""] * count
     for j in np.flatnonzero(~plain).tolist():
-        variable = read_variable(table[table.columns[j]], named=named)
+        variable = read_column(table[table.columns[j]], named=named)
         values[j], nominal[j] = variable.values, variable.nominal
         if variable.kind in (("constant", "empty") if named else UNUSABLE_KINDS):
             notes[j] = variable.kind
-    return Matrix(values, nominal, notes)
+    return CodedColumns(values, nominal, notes)

@@ -33,7 +33,7 @@ class Association(NamedTuple):
 
     rows: Floats  # (n_responses, n_columns), like all the fields
     tied: Floats  # the share of those rows that hold the column's median value
-    lean: Floats  # (mean − median) / mean |x − median|, a skewness between −1 and 1
+    median_skew: Floats  # (mean − median) / mean |x − median|, a skewness between −1 and 1
     squared: Floats  # squared distance correlation with the created response
     created: Floats  # n × bias-corrected correlation with the created response,
     answer: Floats  # with the answer among respondents,
@@ -75,7 +75,7 @@ def _associate(columns: Floats, order: Ints, nominal: Flags, response: Response)
         for i in range(n):
             row = np.uint64(rows[i])
             x[i], codes[i] = (column[row] - middle) / reach, response.codes[row]
-        found[1, k], found[2, k] = _lopsidedness(x[:n])
+        found[1, k], found[2, k] = _asymmetry(x[:n])
         found[3, k], found[4, k], found[5, k], found[6, k] = _three_associations(
             x[:n], nominal[k], codes[:n], response
         )
@@ -83,8 +83,8 @@ def _associate(columns: Floats, order: Ints, nominal: Flags, response: Response)
 
 
 @kernel
-def _lopsidedness(x: Floats) -> tuple[float, float]:
-    """`tied` and `lean` for values whose median is 0."""
+def _asymmetry(x: Floats) -> tuple[float, float]:
+    """`tied` and `median_skew` for values whose median is 0."""
     tied = signed = unsigned = 0.0
     for i in range(x.size):
         tied += x[i] == 0

@@ -2,95 +2,87 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
-from mnarimpute.selection.moments import Sample, Solution, imbalance, orthonormal, solve
+from mnarimpute.selection import moments
+from mnarimpute.selection.moments import GmmSolution, ResponseData
+from mnarimpute.selection.terms import Covariate
 
 LEAST_F = 10.0  # below this first-stage F, weighting does no better than the respondents' mean
 _ALL_SPLITS_UP_TO = 6  # covariates; 63 splits
 _CDF_POINTS = 500
 
 
-class Covariate(NamedTuple):
-    """One covariate as the terms that models use."""
+class CovariateSplit(NamedTuple):
+    """One choice of the instrument, and what came of it."""
 
-    values: Floats  # (n,) standardised numbers, or category codes
-    linear: Floats  # (n, k) the numbers, or an indicator for each category but the first
-    nominal: bool
-
-
-class Split(NamedTuple):
-    """One choice of U, and what came of it."""
-
-    inside: tuple[int, ...]  # positions of the covariates in U
-    strength: float  # first-stage F of the instrument
-    solution: Solution | None = None  # None when the instrument is weak or there is no root
-    imbalance: float = math.nan
-    imbalance_df: int = 0
+    instrument: tuple[Hashable, ...]
+    first_stage_f: float
+    note: str = ""  # why there is no solution
+    solution: GmmSolution | None = None
+    p_balance: float = math.nan
     score: float = math.inf  # the criterion; lowest wins
 
 
 @dataclass(frozen=True)
-class Problem:
+class PropensityModel:
     """The data and settings that all splits share."""
 
-    sample: Sample
-    covariates: list[Covariate]
+    sample: ResponseData
+    covariates: dict[Hashable, Covariate]
     free: bool  # g is a spline series and not linear
     fitted: bool  # the instrument enters h through Ŷ and not as it is
     pvc: bool  # splits are scored by PVC and not by balance
 
-    def fit(self, inside: tuple[int, ...]) -> Split:
-        """Fit and score the propensity that has these covariates in U."""
-        u = [self.covariates[j] for j in inside]
-        z = [each for j, each in enumerate(self.covariates) if j not in inside]
-        ones = np.ones((self.sample.y.size, 1))
-        g_terms = np.hstack([ones, *(each.linear for each in u)])
-        if self.free:
-            g_terms = np.hstack([g_terms, *_curves(u, self.sample.answered)])
-        g_terms = np.hstack([ones, self._centred_basis(g_terms)])
-        strength, predicted = first_stage(
-            self.sample, np.hstack([g_terms, *_squares(u)]), np.hstack(_quadratic(z))
-        )
-        if not strength >= LEAST_F:
-            return Split(inside, strength)
-        instruments = predicted if self.fitted else np.hstack([each.linear for each in z])
-        solution = solve(self.sample, g_terms, instruments)
-        if solution is None:
-            return Split(inside, strength)
-        statistic, df = imbalance(self.sample, solution, self._linear_terms)
+    def fit(self, chosen: Collection[Hashable]) -> CovariateSplit:
+        """Fit and score the propensity that leaves these covariates out as the instrument."""
+        instrument = tuple(name for name in self.covariates if name in chosen)
+        u = [each for name, each in self.covariates.items() if name not in chosen]
+        z = [self.covariates[name] for name in instrument]
+        ones = np.ones(self.sample.y.size)
+        splines = _spline_series(u, self.sample.answered) if self.free else []
+        basis = self._basis([ones, *_linear(u), *splines])
+        g_terms = np.column_stack([ones, basis])
+        f, predicted = first_stage(self.sample, [g_terms, *_squares(u)], _linear(z) + _squares(z))
+        if not f >= LEAST_F:
+            return CovariateSplit(instrument, f, "weak")
+        h_terms = predicted if self.fitted else np.column_stack(_linear(z))
+        if (solution := moments.solve(self.sample, g_terms, h_terms)) is None:
+            return CovariateSplit(instrument, f, "no root")
+        chi_square, p = moments.balance_test(solution, self._balanced_terms)
         n, size = int(np.count_nonzero(self.sample.weights)), solution.theta.size
-        score = self._pvc(solution, n) if self.pvc else statistic + size * math.log(n)
-        return Split(inside, strength, solution, statistic, df, score)
+        score = self._pvc(solution, n) if self.pvc else chi_square + size * math.log(n)
+        return CovariateSplit(instrument, f, "", solution, p, score)
 
-    def _centred_basis(self, terms: Floats) -> Floats:
+    def _basis(self, columns: list[Floats]) -> Floats:
+        """An orthonormal basis for all columns but the first, once each is centred."""
+        terms = np.column_stack(columns)
         centred = terms - np.average(terms, axis=0, weights=self.sample.weights)
         centred[:, 0] = 0.0
-        return orthonormal(centred, self.sample.weights)
+        return moments.orthonormal(centred, self.sample.weights)
 
-    def _pvc(self, solution: Solution, n: int) -> float:
-        """The mean gap between the covariates' CDF and its weighted twin, plus a size penalty."""
+    def _pvc(self, solution: GmmSolution, n: int) -> float:
+        """The mean gap between the covariates' CDF and its weighted version, plus a penalty."""
         below, shares = self._cdf
         gaps = np.abs(below @ (self.sample.weights * solution.residual)) / self.sample.y.size
         penalty = 0.1 * math.sqrt(math.log(math.log(n)) / n) * math.log(solution.theta.size)
         return float(np.average(gaps, weights=shares)) + penalty
 
     @cached_property
-    def _linear_terms(self) -> Floats:
-        return self._centred_basis(
-            np.column_stack([self.sample.weights, *(each.linear for each in self.covariates)])
-        )
+    def _balanced_terms(self) -> Floats:
+        return self._basis([self.sample.weights, *_linear(list(self.covariates.values()))])
 
     @cached_property
     def _cdf(self) -> tuple[Flags, Floats]:
         """Which rows lie below each point, and the points' weights; few points keep it O(n)."""
-        x = np.array([each.values for each in self.covariates])
+        x = np.array([each.values for each in self.covariates.values()])
         rows = np.flatnonzero(self.sample.weights)
         rows = rows[np.lexsort(x[:, rows])][:: math.ceil(rows.size / _CDF_POINTS)]
         below = np.ones((rows.size, x.shape[1]), dtype=bool)
@@ -99,23 +91,25 @@ class Problem:
         return below, self.sample.weights[rows]
 
 
-def search(fit: Callable[[tuple[int, ...]], Split], count: int) -> list[Split]:
+def search(model: PropensityModel) -> list[CovariateSplit]:
     """The splits tried, best first: all of them, or for many covariates a stepwise path."""
-    if count <= _ALL_SPLITS_UP_TO:
-        sizes = (itertools.combinations(range(count), size) for size in range(count))
-        return sorted(map(fit, itertools.chain(*sizes)), key=lambda split: split.score)
-    tried: dict[tuple[int, ...], Split] = {(): fit(())}
-    current = None
-    while (best := min(tried.values(), key=lambda split: split.score)) is not current:
+    names, score = frozenset(model.covariates), attrgetter("score")
+    if len(names) <= _ALL_SPLITS_UP_TO:
+        sizes = (itertools.combinations(model.covariates, size) for size in range(len(names)))
+        return sorted((model.fit(names - set(u)) for u in itertools.chain(*sizes)), key=score)
+    tried, current = {names: model.fit(names)}, None
+    while (best := min(tried.values(), key=score)) is not current:
         current = best
-        for moved in range(count):
-            inside = tuple(sorted(set(current.inside) ^ {moved}))
-            if inside not in tried and len(inside) < count:
-                tried[inside] = fit(inside)
-    return sorted(tried.values(), key=lambda split: split.score)
+        for moved in model.covariates:
+            instrument = frozenset(current.instrument) ^ {moved}
+            if instrument and instrument not in tried:
+                tried[instrument] = model.fit(instrument)
+    return sorted(tried.values(), key=score)
 
 
-def first_stage(sample: Sample, without: Floats, added: Floats) -> tuple[float, Floats]:
+def first_stage(
+    sample: ResponseData, without: list[Floats], added: list[Floats]
+) -> tuple[float, Floats]:
     """Regress the respondents' y on both sets of terms; return the F of `added`, and Ŷ for all."""
     weights = sample.weights[sample.answered]
     root = np.sqrt(weights)
@@ -126,8 +120,8 @@ def first_stage(sample: Sample, without: Floats, added: Floats) -> tuple[float, 
         coefficients, _, rank, _ = np.linalg.lstsq(given, y, rcond=1e-9)
         return terms @ coefficients, float(np.sum((y - given @ coefficients) ** 2)), int(rank)
 
-    _, before, few = regress(without)
-    predicted, after, many = regress(np.hstack([without, added]))
+    _, before, few = regress(np.column_stack(without))
+    predicted, after, many = regress(np.column_stack(without + added))
     spare = weights.sum() ** 2 / (weights @ weights) - many  # from Kish's effective sample size
     if many == few or spare <= 0:
         return 0.0, predicted
@@ -135,15 +129,15 @@ def first_stage(sample: Sample, without: Floats, added: Floats) -> tuple[float, 
     return float(max(before - after, 0) / (many - few) * spare / max(after, rounding)), predicted
 
 
+def _linear(covariates: list[Covariate]) -> list[Floats]:
+    return [term.values for each in covariates for term in each.terms]
+
+
 def _squares(covariates: list[Covariate]) -> list[Floats]:
-    return [each.linear**2 for each in covariates if not each.nominal]
+    return [each.values**2 for each in covariates if not each.nominal]
 
 
-def _quadratic(covariates: list[Covariate]) -> list[Floats]:
-    return [each.linear for each in covariates] + _squares(covariates)
-
-
-def _curves(covariates: list[Covariate], answered: Flags) -> list[Floats]:
+def _spline_series(covariates: list[Covariate], answered: Flags) -> list[Floats]:
     """The series for a free g: a natural spline in each covariate, and products of all pairs."""
     from scipy.interpolate import CubicSpline
 
@@ -155,6 +149,5 @@ def _curves(covariates: list[Covariate], answered: Flags) -> list[Floats]:
             knots = np.quantile(np.unique(each.values), np.linspace(0, 1, count))
             terms.append(CubicSpline(knots, np.eye(count), bc_type="natural")(each.values))
     for first, second in itertools.combinations(covariates, 2):
-        products = first.linear[:, :, None] * second.linear[:, None, :]
-        terms.append(products.reshape(answered.size, -1))
+        terms += [a.values * b.values for a in first.terms for b in second.terms]
     return terms

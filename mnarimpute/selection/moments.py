@@ -15,7 +15,7 @@ _SOLVED = 1e-7  # on moments of unit scale
 _NEGLIGIBLE = 1e-9  # a squared length, relative to the largest
 
 
-class Sample(NamedTuple):
+class ResponseData(NamedTuple):
     """The rows that the equations sum over."""
 
     y: Floats  # (n,) standardised, 0 where blank
@@ -23,14 +23,15 @@ class Sample(NamedTuple):
     weights: Floats  # (n,) with mean 1
 
 
-class Solution(NamedTuple):
+class GmmSolution(NamedTuple):
     """A fitted propensity."""
 
+    sample: ResponseData
     theta: Floats  # (k,) with γ last
     terms: Floats  # (n, k) what θ multiplies
     odds: Floats  # (n,) of nonresponse; 0 for nonrespondents, whose odds are unknown
     residual: Floats  # (n,) δ/π − 1
-    loading: Floats  # (n, k) θ's error is about Σ w × residual × loading
+    influence: Floats  # (n, k) θ's error is about Σ w × residual × influence
 
 
 def orthonormal(columns: Floats, weights: Floats) -> Floats:
@@ -40,7 +41,7 @@ def orthonormal(columns: Floats, weights: Floats) -> Floats:
     return np.asarray(columns @ (directions[:, kept] / np.sqrt(lengths[kept])))
 
 
-def solve(sample: Sample, g_terms: Floats, instruments: Floats) -> Solution | None:
+def solve(sample: ResponseData, g_terms: Floats, instruments: Floats) -> GmmSolution | None:
     """Fit the propensity with h = (g_terms, instruments), or return None if there is no root.
 
     `g_terms` starts with a column of ones. With more moments than parameters this is two-step GMM.
@@ -63,17 +64,19 @@ def solve(sample: Sample, g_terms: Floats, instruments: Floats) -> Solution | No
         return None
     odds = _odds(sample, terms, theta)
     slope = (h.T * (sample.weights * odds)) @ terms
-    if not _pins_gamma(slope, sample.y.size):
+    if not _identifies_gamma(slope, sample.y.size):
         return None
-    loading = -h @ np.linalg.pinv(slope, _SOLVED).T
-    return Solution(theta, terms, odds, odds - ~sample.answered, loading)
+    influence = -h @ np.linalg.pinv(slope, _SOLVED).T
+    return GmmSolution(sample, theta, terms, odds, odds - ~sample.answered, influence)
 
 
-def _odds(sample: Sample, terms: Floats, theta: Floats) -> Floats:
+def _odds(sample: ResponseData, terms: Floats, theta: Floats) -> Floats:
     return np.asarray(np.exp(np.minimum(terms @ theta, _LARGEST_LOG_ODDS)) * sample.answered)
 
 
-def _minimise(sample: Sample, terms: Floats, h: Floats, start: Floats) -> tuple[Floats, float]:
+def _minimise(
+    sample: ResponseData, terms: Floats, h: Floats, start: Floats
+) -> tuple[Floats, float]:
     """The θ that brings the mean moments nearest to zero, and the largest that remains."""
     from scipy.optimize import root
 
@@ -92,24 +95,27 @@ def _minimise(sample: Sample, terms: Floats, h: Floats, start: Floats) -> tuple[
     return found.x, float(np.abs(found.fun).max())
 
 
-def _pins_gamma(slope: Floats, n: int) -> bool:
+def _identifies_gamma(slope: Floats, n: int) -> bool:
     """Whether γ moves the moments in a way that g cannot; it does not once γ has run away."""
     by_g, by_gamma = slope[:, :-1], slope[:, -1]
     own = by_gamma - by_g @ np.linalg.lstsq(by_g, by_gamma)[0]
     return bool(np.linalg.norm(own) > 1e-4 * n)
 
 
-def carried(sample: Sample, solution: Solution, values: Floats) -> Floats:
+def estimation_correction(solution: GmmSolution, values: Floats) -> Floats:
     """What a row's residual adds to Σ w (δ/π) × each column of values by moving θ."""
-    slope = (solution.terms.T * (sample.weights * solution.odds)) @ values
-    return np.asarray(solution.loading @ slope)
+    slope = (solution.terms.T * (solution.sample.weights * solution.odds)) @ values
+    return np.asarray(solution.influence @ slope)
 
 
-def imbalance(sample: Sample, solution: Solution, covariates: Floats) -> tuple[float, int]:
-    """How far weighting leaves the covariates' means from the full sample's: χ² and its df."""
-    residual = sample.weights * solution.residual
-    parts = residual[:, None] * (covariates + carried(sample, solution, covariates))
+def balance_test(solution: GmmSolution, covariates: Floats) -> tuple[float, float]:
+    """Test that weighting gives the covariates the full sample's means: χ² and its p-value."""
+    from scipy.special import chdtrc
+
+    residual = solution.sample.weights * solution.residual
+    parts = residual[:, None] * (covariates + estimation_correction(solution, covariates))
     variances, directions = np.linalg.eigh(parts.T @ parts)
     free = variances > 1e-7 * (residual @ residual)  # the equations balance the rest exactly
     gaps = residual @ covariates @ directions[:, free]
-    return float((gaps**2 / variances[free]).sum()), int(free.sum())
+    statistic = float((gaps**2 / variances[free]).sum())
+    return statistic, float(chdtrc(free.sum() or np.nan, statistic))

@@ -1,27 +1,28 @@
 """The response propensity under nonignorable nonresponse, identified by an instrument."""
 
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
-from html import escape
 
 import numpy as np
 import pandas as pd
 
+from mnarimpute.arguments import Names, column_names
 from mnarimpute.arrays import Floats
-from mnarimpute.errors import DataError, DataWarning, SettingError, require_choice
+from mnarimpute.display import Shown
+from mnarimpute.errors import DataError, SettingError, require_choice, require_type
 from mnarimpute.inference import Design
+from mnarimpute.notices import notice, warn
+from mnarimpute.phrases import listing
 from mnarimpute.scenarios import Tilt
-from mnarimpute.selection import weighting
-from mnarimpute.selection.columns import Names, read_names
-from mnarimpute.selection.instruments import LEAST_F, Problem, Split, search
-from mnarimpute.selection.terms import in_user_units, read_covariate, read_response, require_room
+from mnarimpute.selection import terms, weighting
+from mnarimpute.selection.columns import require_table
+from mnarimpute.selection.instruments import LEAST_F, CovariateSplit, PropensityModel, search
 
 _MOST_COVARIATES = 30  # among which to search for an instrument
 
 
-@dataclass(frozen=True, eq=False)
-class Propensity:
+@dataclass(frozen=True, eq=False, repr=False)
+class Propensity(Shown):
     """P(respond | u, y) = 1/(1 + exp(g(u) + γy)), fitted.
 
     Attributes:
@@ -58,18 +59,12 @@ class Propensity:
 
         return Tilt(self.y, norm(self.gamma, self.gamma_std_error), log=self.log)
 
-    def __repr__(self) -> str:
-        headline, table = self._brief()
-        return f"{headline}\n{table.to_string()}"
+    @property
+    def headline(self) -> str:
+        return f"Propensity of {self.y!r} with instrument {self.instrument}"
 
-    def _repr_html_(self) -> str:
-        headline, table = self._brief()
-        body = table.to_html(float_format="{:.4g}".format, escape=True)
-        return f"<p>{escape(headline)}</p>\n{body}"
-
-    def _brief(self) -> tuple[str, pd.DataFrame]:
-        table = pd.concat([self.coefficients, self.mean]).drop(columns=["fmi", "mc_error"])
-        return f"Propensity of {self.y!r} with instrument {self.instrument}", table
+    def _brief(self) -> pd.DataFrame:
+        return pd.concat([self.coefficients, self.mean]).drop(columns=["fmi", "mc_error"])
 
 
 def fit_propensity(
@@ -77,7 +72,7 @@ def fit_propensity(
     y: Hashable,
     *,
     covariates: Names,
-    instrument: Names | None = None,
+    instrument: Names = None,
     design: Design | None = None,
     log: bool = False,
     g: str = "linear",
@@ -114,48 +109,39 @@ def fit_propensity(
     require_choice("criterion", criterion, ["balance", "pvc"])
     require_choice("moments", moments, ["fitted", "linear"])
     require_choice("estimator", estimator, ["normalised", "equation5"])
-    if not isinstance(design, Design | None):
-        raise SettingError(f"design must be a Design such as Design(weights='w'); got {design!r}.")
+    require_type(design, Design | None, "design must be a Design such as Design(weights='w')")
     y, names, named = _read_roles(data, y, covariates, instrument)
     resolved = (design or Design()).resolve(data)
-    sample, answers, y_term = read_response(data[y], resolved.weights, log)
-    read = [read_covariate(data[name], sample) for name in names]
-    require_room(y, sample, sum(len(terms) for _, terms in read))
+    sample, answers, y_term = terms.read_response(data[y], resolved.weights, log)
+    read = {name: terms.read_covariate(data[name], sample) for name in names}
+    terms.require_respondents(y, sample, sum(len(each.terms) for each in read.values()))
 
-    problem = Problem(
-        sample, [each for each, _ in read], g == "free", moments == "fitted", criterion == "pvc"
-    )
-    if named:
-        splits = [problem.fit(tuple(j for j, name in enumerate(names) if name not in named))]
-    else:
-        splits = search(problem.fit, len(names))
-    best, solution = splits[0], splits[0].solution
-    if solution is None:
-        raise _no_estimate(y, names, splits)
-
-    solutions = [split.solution for split in splits if split.solution]
-    means = [
-        weighting.weighted_mean(sample, s, answers, estimator == "normalised") for s in solutions
-    ]
+    model = PropensityModel(sample, read, g == "free", moments == "fitted", criterion == "pvc")
+    splits = [model.fit(named)] if named else search(model)
+    if (solution := splits[0].solution) is None:
+        raise _no_estimate(y, splits)
+    solutions, normalised = [s.solution for s in splits if s.solution], estimator == "normalised"
+    means = [weighting.weighted_mean(each, answers, normalised) for each in solutions]
     gammas = np.array([each.theta[-1] for each in solutions]) / y_term.scale
-    estimates = np.column_stack([gammas, [mean.values[0] for mean in means]])
-    candidates = _candidates(names, splits, estimates, problem.pvc)
-    terms = [] if problem.free else [term for j in best.inside for term in read[j][1]]
-    labels, mapping = in_user_units(solution, [*terms, y_term], problem.free)
+    mean_values = np.array([mean.values[0] for mean in means])
+    candidates = _candidates(splits, gammas, mean_values, model.pvc)
+
+    u = [term for name in names if name not in splits[0].instrument for term in read[name].terms]
+    labels, mapping = terms.in_user_units(solution, [*u, y_term], model.free)
     theta = weighting.coefficients(solution, mapping)
-    given_split, _ = weighting.sandwich(theta, sample, solution, resolved)
-    mean_given_split, by_response = weighting.sandwich(means[0], sample, solution, resolved)
+    given_split, _ = weighting.sandwich(theta, solution, resolved)
+    mean_given_split, by_response = weighting.sandwich(means[0], solution, resolved)
 
     # Doubt about the instrument is doubt about the estimates.
     weights = candidates["weight"].to_numpy()[: len(solutions)]
     variances = np.append(given_split[:-1], weighting.widened(given_split[-1], gammas, weights))
-    total = np.array([weighting.widened(mean_given_split[0], estimates[:, 1], weights)])
+    total = np.array([weighting.widened(mean_given_split[0], mean_values, weights)])
     missing = total - mean_given_split + by_response
     _warn_of_doubts(candidates, widening=np.sqrt(variances[-1] / given_split[-1]))
     return Propensity(
         y,
         log,
-        _instrument(names, best),
+        list(splits[0].instrument),
         weighting.pooled_table([f"mean({y})"], means[0].values, total, missing, resolved),
         weighting.pooled_table(labels, theta.values, variances, variances, resolved),
         pd.Series(np.where(sample.answered, 1 / (1 + solution.odds), np.nan), data.index, name=y),
@@ -164,12 +150,13 @@ def fit_propensity(
 
 
 def _read_roles(
-    data: pd.DataFrame, y: Hashable, covariates: Names, instrument: Names | None
+    data: pd.DataFrame, y: Hashable, covariates: Names, instrument: Names
 ) -> tuple[Hashable, list[Hashable], list[Hashable]]:
     """The response, all the covariates, and those of them named as the instrument."""
-    items = read_names(data, y, "y")
-    named = [] if instrument is None else read_names(data, instrument, "instrument")
-    names = list(dict.fromkeys(read_names(data, covariates, "covariates") + named))
+    require_table(data)
+    items = column_names(y, data.columns, "y")
+    named = column_names(instrument, data.columns, "instrument")
+    names = list(dict.fromkeys(column_names(covariates, data.columns, "covariates") + named))
     if len(items) != 1:
         raise SettingError(f"y takes the name of one column; got {len(items)}.")
     if items[0] in names:
@@ -187,19 +174,15 @@ def _read_roles(
     return items[0], names, named
 
 
-def _instrument(names: list[Hashable], split: Split) -> list[Hashable]:
-    return [name for j, name in enumerate(names) if j not in split.inside]
-
-
-def _no_estimate(y: Hashable, names: list[Hashable], splits: list[Split]) -> DataError:
-    strongest = max(splits, key=lambda split: split.strength)
-    instrument = _instrument(names, strongest)
+def _no_estimate(y: Hashable, splits: list[CovariateSplit]) -> DataError:
+    strongest = max(splits, key=lambda split: split.first_stage_f)
+    instrument = list(strongest.instrument)
     which = f"instrument {instrument}" if len(splits) == 1 else f"best instrument, {instrument},"
-    if strongest.strength < LEAST_F:
+    if strongest.note == "weak":
         return DataError(
             f"The {which} is too weak to estimate γ: its first-stage F for {y!r} is "
-            f"{strongest.strength:.1f}, and {LEAST_F:.0f} is needed. Find a column that predicts "
-            f"{y!r} better, or assume values of γ with the Tilt scenario."
+            f"{strongest.first_stage_f:.1f}, and {LEAST_F:.0f} is needed. Find a column that "
+            f"predicts {y!r} better, or assume values of γ with the Tilt scenario."
         )
     return DataError(
         f"With the {which} the equations for γ have no root within reach of γ = 0: weighting those "
@@ -209,28 +192,14 @@ def _no_estimate(y: Hashable, names: list[Hashable], splits: list[Split]) -> Dat
 
 
 def _candidates(
-    names: list[Hashable], splits: list[Split], estimates: Floats, pvc: bool
+    splits: list[CovariateSplit], gammas: Floats, means: Floats, pvc: bool
 ) -> pd.DataFrame:
     """A row for each split. Those with estimates come first."""
-    from scipy.special import chdtrc
-
     scores = np.array([split.score for split in splits])
     weight = np.arange(len(splits)) == 0 if pvc else np.exp((scores[0] - scores) / 2)
-    estimates = np.vstack([estimates, np.full((len(splits) - len(estimates), 2), np.nan)])
-    return pd.DataFrame(
-        {
-            "instrument": [tuple(_instrument(names, split)) for split in splits],
-            "gamma": estimates[:, 0],
-            "mean": estimates[:, 1],
-            "first_stage_f": [split.strength for split in splits],
-            "p_balance": [chdtrc(s.imbalance_df or np.nan, s.imbalance) for s in splits],
-            "score": scores,
-            "weight": weight / weight.sum(),
-            "note": [
-                "" if s.solution else "weak" if s.strength < LEAST_F else "no root" for s in splits
-            ],
-        }
-    )
+    table = pd.DataFrame(splits).join(pd.DataFrame({"gamma": gammas, "mean": means}))
+    columns = ["instrument", "gamma", "mean", "first_stage_f", "p_balance", "score"]
+    return table[columns].assign(weight=weight / weight.sum(), note=table["note"])
 
 
 def _warn_of_doubts(candidates: pd.DataFrame, widening: float) -> None:
@@ -238,18 +207,9 @@ def _warn_of_doubts(candidates: pd.DataFrame, widening: float) -> None:
     if widening > 2:
         pull = candidates["weight"] * (candidates["gamma"] - best["gamma"]).abs()
         rival = candidates.iloc[int(pull.argmax())]
-        warnings.warn(
-            f"The data cannot settle the instrument: {list(best['instrument'])} gives γ = "
-            f"{best['gamma']:.3g} and {list(rival['instrument'])} gives {rival['gamma']:.3g}. The "
-            "standard errors allow for that. See .candidates, and name instrument= if you can.",
-            DataWarning,
-            stacklevel=3,
-        )
+        # In full, as the two may differ only in their last names.
+        one, other = (listing(row["instrument"], _MOST_COVARIATES) for row in (best, rival))
+        gammas = {"gamma": best["gamma"], "other": rival["gamma"]}
+        warn(notice("rival instruments", best=one, rival=other, **gammas))
     if best["p_balance"] < 1e-4:
-        warnings.warn(
-            f"The weighted respondents do not match the sample on {list(best['instrument'])} "
-            "(p < 0.0001), so the instrument or the propensity's form is wrong. Try another "
-            "instrument, log=True or g='free'.",
-            DataWarning,
-            stacklevel=3,
-        )
+        warn(notice("imbalance", instrument=list(best["instrument"])))

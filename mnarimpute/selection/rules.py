@@ -1,7 +1,5 @@
 """From distance correlations to a choice of covariates."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,24 +13,19 @@ _ROLE_LEVEL = 0.01
 _LONG_TAIL = 3.0
 
 
-class Tests(NamedTuple):
-    """Each column's p-values, allowing for the number of responses; NaN where there is no test."""
+def p_values(found: Association, responses: list[Response]) -> dict[str, Floats]:
+    """Test each column against the created response, the answer and the response indicator.
 
-    created: Floats
-    answer: Floats
-    nonresponse: Floats
-    adjusted: Floats  # of the smallest of the three, by Benjamini and Hochberg
-
-
-def three_tests(found: Association, responses: list[Response]) -> Tests:
-    """Test each column against the created response, the answer and the response indicator."""
+    Each p allows for the number of responses, and is NaN where there is no test. `p_adjusted` is
+    the smallest of the three, adjusted by Benjamini and Hochberg's procedure.
+    """
     from scipy.stats import false_discovery_control
 
     # For each response, the rows with its commonest answer, with any answer, and with none.
     counts = [np.bincount(each.codes + 1) for each in responses]
     mode, given, blank = np.array([[c[1:].max(), c[1:].sum(), c[0]] for c in counts]).T[..., None]
     n = given + blank
-    skew = np.maximum(_skewness(found.tied), _LONG_TAIL * found.lean**2)
+    skew = np.maximum(_skewness(found.tied), _LONG_TAIL * found.median_skew**2)
     skew /= np.sqrt(np.maximum(found.rows, 1))
     created = _p_value(found.created, skew * _skewness(np.maximum(mode, blank) / n))
     answer = _p_value(found.answer, skew * _skewness(mode / given) * np.sqrt(n / given))
@@ -44,7 +37,8 @@ def three_tests(found: Association, responses: list[Response]) -> Tests:
     tested = ~np.isnan(adjusted)
     if tested.any():
         adjusted[tested] = false_discovery_control(adjusted[tested])
-    return Tests(_bonferroni(created), _bonferroni(answer), _bonferroni(nonresponse), adjusted)
+    tests = {"p_created": created, "p_answer": answer, "p_nonresponse": nonresponse}
+    return {name: _bonferroni(p) for name, p in tests.items()} | {"p_adjusted": adjusted}
 
 
 def _skewness(tied: Floats) -> Floats:
@@ -74,9 +68,9 @@ def _bonferroni(p: Floats) -> Floats:
     return np.asarray(np.minimum(np.fmin.reduce(p) * np.isfinite(p).sum(axis=0), 1))
 
 
-def bears_on(tests: Tests) -> NDArray[np.str_]:
+def bears_on(p_answer: Floats, p_nonresponse: Floats) -> NDArray[np.str_]:
     """What each column goes with most, or "both" when the other test is also clear."""
-    answer, nonresponse = (np.nan_to_num(p, nan=2.0) for p in (tests.answer, tests.nonresponse))
+    answer, nonresponse = (np.nan_to_num(p, nan=2.0) for p in (p_answer, p_nonresponse))
     stronger = np.where(answer <= nonresponse, "answer", "nonresponse")
     return np.where(np.maximum(answer, nonresponse) <= _ROLE_LEVEL, "both", stronger)
 

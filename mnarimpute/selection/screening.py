@@ -1,21 +1,22 @@
 """Screening covariates by distance correlation with a created response (Shao & Wang 2024)."""
 
 import math
-import os
-import warnings
 from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from html import escape
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from mnarimpute.arguments import Names, column_names
 from mnarimpute.arrays import Flags, Floats
-from mnarimpute.errors import DataError, DataWarning, SettingError, require_choice, require_count
+from mnarimpute.display import MOST_ROWS, Shown
+from mnarimpute.errors import DataError, SettingError, require_choice, require_count
+from mnarimpute.jobs import thread_count
+from mnarimpute.notices import notice, warn
 from mnarimpute.selection import rules
-from mnarimpute.selection.columns import Matrix, Names, read_matrix, read_names, read_variable
+from mnarimpute.selection.columns import read_column, read_columns, require_table
 from mnarimpute.selection.distance import Association, Response, associate
 from mnarimpute.table.codebook.signs import gives_response_away
 
@@ -24,8 +25,8 @@ _SUSPECT = 6.0  # a response flag's statistic is well above this; 1% of chance o
 _LEAST_ROWS = 4  # for the bias-corrected statistic
 
 
-@dataclass(frozen=True, eq=False)
-class Screening:
+@dataclass(frozen=True, eq=False, repr=False)
+class Screening(Shown):
     """The covariates worth keeping, and the evidence.
 
     Attributes:
@@ -40,19 +41,19 @@ class Screening:
     selected: list[Hashable]
     ranking: pd.DataFrame
 
-    def __repr__(self) -> str:
+    @property
+    def headline(self) -> str:
         return f"Screening: {len(self.selected)} of {len(self.ranking)} columns, {self.selected}"
 
-    def _repr_html_(self) -> str:
-        table = self.ranking.head(30).to_html(float_format="{:.4g}".format, escape=True)
-        return f"<p>{escape(repr(self))}</p>\n{table}"
+    def _brief(self) -> pd.DataFrame:
+        return self.ranking.head(MOST_ROWS)
 
 
 def screen(
     data: pd.DataFrame,
     y: Names,
     *,
-    covariates: Names | None = None,
+    covariates: Names = None,
     response: str = "rank",
     rule: str = "tests",
     d_max: int | None = None,
@@ -86,15 +87,15 @@ def screen(
             raise SettingError("d_max goes with rule='ratio'; the tests set their own number.")
     items, table = _split_table(data, y, covariates)
     responses = [created_response(data[item], response) for item in items]
-    matrix = read_matrix(table, named=covariates is not None)
-    found = _associate_all(matrix.values, matrix.nominal, responses, threads)
+    values, nominal, notes = read_columns(table, named=covariates is not None)
+    found = _associate_all(values, nominal, responses, threads)
     if covariates is None:
-        _set_aside_flags(found, matrix, table, dict(zip(items, responses, strict=True)))
+        _set_aside_flags(found, notes, table, data[items])
 
-    tests = rules.three_tests(found, responses)
+    p = rules.p_values(found, responses)
     if rule == "tests":
         strength = np.fmax(found.created, np.fmax(found.answer, found.nonresponse))
-        keep = tests.adjusted <= rules.FALSE_DISCOVERY_RATE
+        keep = p["p_adjusted"] <= rules.FALSE_DISCOVERY_RATE
     else:
         # Chance correlations grow as 1/rows; this keeps a mostly blank column from the top.
         strength = found.squared * found.rows / len(data)
@@ -104,19 +105,18 @@ def screen(
     strength = np.where(np.isnan(strength), -np.inf, strength)
     nearest = strength.argmax(axis=0)
     squared = found.squared[nearest, np.arange(nearest.size)]
-    squared[np.isnan(squared) & np.isin(matrix.notes, ("", "constant"))] = 0.0  # by definition
+    squared[np.isnan(squared) & np.isin(notes, ("", "constant"))] = 0.0  # by definition
     ranking = pd.DataFrame(
         {
             "selected": keep,
-            "bears_on": np.where(keep, rules.bears_on(tests), "neither"),
+            "bears_on": np.where(
+                keep, rules.bears_on(p["p_answer"], p["p_nonresponse"]), "neither"
+            ),
             "dcor": np.sqrt(squared.clip(0, 1)),
-            "p_created": tests.created,
-            "p_answer": tests.answer,
-            "p_nonresponse": tests.nonresponse,
-            "p_adjusted": tests.adjusted,
+            **p,
             "response": [items[j] for j in nearest],
             "rows": found.rows[0].astype(int),
-            "note": matrix.notes,
+            "note": notes,
         },
         index=table.columns.to_flat_index().rename("column"),
     ).take(np.lexsort((-strength.max(axis=0), ~keep)))
@@ -137,27 +137,22 @@ def distance_correlation(x: ArrayLike, y: ArrayLike, *, threads: int | None = No
         raise DataError(f"x must be (n, p) and y (n,); got {np.shape(x)} and {values.shape}.")
     if not (np.isfinite(columns).all() and np.isfinite(values).all()):
         raise DataError("x and y must be finite. For a table with blanks, use screen().")
-    responses = [_score(values, 0.0, False, "identity")]
+    responses = [_transformed(values, 0.0, False, "identity")]
     found = _associate_all(columns, np.zeros(len(columns), dtype=bool), responses, threads)
     return np.asarray(np.sqrt(np.nan_to_num(found.squared[0]).clip(0, 1)))
 
 
 def created_response(column: pd.Series, response: str) -> Response:
     """δ·rank(Y), δ·Y or δ·exp(Y). Among categories, no answer is one category more."""
-    values, origin, kind, nominal = read_variable(column)
+    values, origin, kind, nominal = read_column(column)
     if kind == "empty":
         raise DataError(f"Column {column.name!r} has no observed values, so it cannot be screened.")
     if response == "identity" and not nominal and column.hasnans and (values == -origin).any():
-        warnings.warn(
-            f"Column {column.name!r} has answers of 0, which δ·Y cannot tell from nonresponse. "
-            "Use response='rank'.",
-            DataWarning,
-            stacklevel=2,
-        )
-    return _score(values, origin, nominal, response)
+        warn(notice("zero answers", column=column.name))
+    return _transformed(values, origin, nominal, response)
 
 
-def _score(values: Floats, origin: float, nominal: bool, response: str) -> Response:
+def _transformed(values: Floats, origin: float, nominal: bool, response: str) -> Response:
     given = ~np.isnan(values)
     codes = np.full(values.size, -1)
     levels, codes[given], counts = np.unique(values[given], return_inverse=True, return_counts=True)
@@ -173,14 +168,15 @@ def _score(values: Floats, origin: float, nominal: bool, response: str) -> Respo
 
 
 def _split_table(
-    data: pd.DataFrame, y: Names, covariates: Names | None
+    data: pd.DataFrame, y: Names, covariates: Names
 ) -> tuple[list[Hashable], pd.DataFrame]:
     """The responses' names, and the columns to screen."""
-    items = read_names(data, y, "y")
+    require_table(data)
+    items = column_names(y, data.columns, "y")
     if covariates is None:
         table = data.drop(columns=items)
     else:
-        table = data[read_names(data, covariates, "covariates")]
+        table = data[column_names(covariates, data.columns, "covariates")]
     if both := [item for item in items if item in table.columns]:
         raise SettingError(f"Column {both[0]!r} is both a response and a covariate. Choose one.")
     if not items or table.columns.empty:
@@ -193,32 +189,24 @@ def _split_table(
 def _associate_all(
     columns: Floats, nominal: Flags, responses: list[Response], threads: int | None
 ) -> Association:
-    if threads is not None:
-        require_count("threads", threads, 1, 1024)
     width = max(_BLOCK_CELLS // columns.shape[1], 1)
     blocks = [slice(start, start + width) for start in range(0, len(columns), width)]
 
     def run(block: slice) -> Floats:
         return associate(np.ascontiguousarray(columns[block]), nominal[block], responses)
 
-    with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
+    with ThreadPoolExecutor(thread_count(threads)) as pool:
         return Association(*np.concatenate(list(pool.map(run, blocks)), axis=2))
 
 
 def _set_aside_flags(
-    found: Association, matrix: Matrix, table: pd.DataFrame, responses: dict[Hashable, Response]
+    found: Association, notes: list[str], table: pd.DataFrame, answers: pd.DataFrame
 ) -> None:
     """Blank the statistics of columns that record the outcome of fieldwork, such as its mode."""
-    for statistics, (item, response) in zip(found.nonresponse, responses.items(), strict=True):
+    for statistics, (item, answer) in zip(found.nonresponse, answers.items(), strict=True):
         for j in np.flatnonzero(statistics > _SUSPECT).tolist():
-            if not gives_response_away(table.iloc[:, j], response.codes < 0):
-                continue
-            for statistic in (found.squared, found.created, found.answer, found.nonresponse):
-                statistic[:, j] = np.nan
-            matrix.notes[j] = "gives response away"
-            warnings.warn(
-                f"Column {table.columns[j]!r} tells who answered {item!r}, so it was set aside. "
-                "To screen it all the same, name it in covariates=.",
-                DataWarning,
-                stacklevel=3,
-            )
+            if gives_response_away(table.iloc[:, j], answer.isna().to_numpy()):
+                for statistic in (found.squared, found.created, found.answer, found.nonresponse):
+                    statistic[:, j] = np.nan
+                notes[j] = "gives response away"
+                warn(notice("response flag", column=table.columns[j], item=item))

@@ -9,16 +9,15 @@ import pandas as pd
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError
 from mnarimpute.numeric import holds_numbers
-from mnarimpute.selection.columns import read_variable
-from mnarimpute.selection.instruments import Covariate
-from mnarimpute.selection.moments import Sample, Solution
+from mnarimpute.selection.columns import read_column
+from mnarimpute.selection.moments import GmmSolution, ResponseData
 from mnarimpute.table.codebook.signs import gives_response_away
 
 _MOST_TERMS = 300
 _ROWS_PER_TERM = 5
 
 
-class Term(NamedTuple):
+class StandardisedTerm(NamedTuple):
     """A column of the log odds: in the user's units it is centre + scale × values."""
 
     label: str
@@ -27,17 +26,27 @@ class Term(NamedTuple):
     scale: float
 
 
-def _standardise(label: str, values: Floats, origin: float, weights: Floats) -> Term:
+class Covariate(NamedTuple):
+    """One covariate as the terms that models use."""
+
+    values: Floats  # (n,) standardised numbers, or category codes
+    terms: list[StandardisedTerm]  # the numbers, or an indicator for each category but the first
+    nominal: bool
+
+
+def _standardise(label: str, values: Floats, origin: float, weights: Floats) -> StandardisedTerm:
     centre = float(np.average(values, weights=weights))
     reach = float(np.abs(values - centre).max())  # so that the squares cannot overflow
     scale = reach * float(np.average(((values - centre) / reach) ** 2, weights=weights)) ** 0.5
-    return Term(label, (values - centre) / scale, origin + centre, scale)
+    return StandardisedTerm(label, (values - centre) / scale, origin + centre, scale)
 
 
-def read_response(column: pd.Series, weights: Floats, log: bool) -> tuple[Sample, Floats, Term]:
+def read_response(
+    column: pd.Series, weights: Floats, log: bool
+) -> tuple[ResponseData, Floats, StandardisedTerm]:
     """The sample, the answers in the user's units, and y as it enters the log odds."""
     name = column.name
-    values, origin, kind, _ = read_variable(column)
+    values, origin, kind, _ = read_column(column)
     if kind != "empty" and not (holds_numbers(column) or set(column.dropna()) <= {True, False}):
         raise DataError(f"Column {name!r} is not numeric. Code it as numbers, or as 0 and 1.")
     answered = ~np.isnan(values)
@@ -53,13 +62,13 @@ def read_response(column: pd.Series, weights: Floats, log: bool) -> tuple[Sample
     label, scaled = (f"log({name})", np.log(answers)) if log else (str(name), values)
     scaled = np.where(answered, scaled, np.nanmean(scaled))
     term = _standardise(label, scaled, 0.0 if log else origin, weights * answered)
-    sample = Sample(term.values * answered, answered, weights / weights.mean())
+    sample = ResponseData(term.values * answered, answered, weights / weights.mean())
     return sample, np.nan_to_num(answers), term
 
 
-def read_covariate(column: pd.Series, sample: Sample) -> tuple[Covariate, list[Term]]:
+def read_covariate(column: pd.Series, sample: ResponseData) -> Covariate:
     name = column.name
-    values, origin, _, nominal = read_variable(column)
+    values, origin, _, nominal = read_column(column)
     if blanks := int(np.isnan(values).sum()):
         raise DataError(
             f"Covariate {name!r} is blank in {blanks:,} row(s), and the propensity needs it for "
@@ -75,7 +84,7 @@ def read_covariate(column: pd.Series, sample: Sample) -> tuple[Covariate, list[T
         )
     labels = column[sample.weights > 0].iloc[first[1:]]
     if nominal:
-        require_room(name, sample, levels.size - 1)
+        require_respondents(name, sample, levels.size - 1)
         terms = [
             _standardise(f"{name}[{label}]", 1.0 * (values == level), 0.0, sample.weights)
             for level, label in zip(levels[1:], labels, strict=True)
@@ -83,11 +92,10 @@ def read_covariate(column: pd.Series, sample: Sample) -> tuple[Covariate, list[T
     else:
         terms = [_standardise(str(name), values, origin, sample.weights)]
         values = terms[0].values
-    linear = np.column_stack([term.values for term in terms])
-    return Covariate(values, linear, nominal or levels.size == 2), terms
+    return Covariate(values, terms, nominal or levels.size == 2)
 
 
-def require_room(name: Hashable, sample: Sample, terms: int) -> None:
+def require_respondents(name: Hashable, sample: ResponseData, terms: int) -> None:
     respondents = int(np.count_nonzero(sample.weights * sample.answered))
     if terms + 1 > (most := min(respondents // _ROWS_PER_TERM, _MOST_TERMS)):
         raise DataError(
@@ -97,7 +105,9 @@ def require_room(name: Hashable, sample: Sample, terms: int) -> None:
         )
 
 
-def in_user_units(solution: Solution, terms: list[Term], free: bool) -> tuple[list[str], Floats]:
+def in_user_units(
+    solution: GmmSolution, terms: list[StandardisedTerm], free: bool
+) -> tuple[list[str], Floats]:
     """The coefficients' names, and the matrix that takes θ to them."""
     if free:
         return [terms[-1].label], np.eye(solution.theta.size)[-1:] / terms[-1].scale

@@ -8,10 +8,10 @@ import pandas as pd
 from mnarimpute.arrays import Floats
 from mnarimpute.inference import Estimates, variance
 from mnarimpute.inference.pooling import tabulate
-from mnarimpute.selection.moments import Sample, Solution, carried
+from mnarimpute.selection.moments import GmmSolution, estimation_correction
 
 
-class Linear(NamedTuple):
+class LinearisedEstimates(NamedTuple):
     """k estimates whose errors are about Σ w (δ/π × slope + offset) / n."""
 
     values: Floats  # (k,)
@@ -19,38 +19,39 @@ class Linear(NamedTuple):
     offset: Floats  # (n, k)
 
 
-def weighted_mean(sample: Sample, solution: Solution, y: Floats, normalised: bool) -> Linear:
+def weighted_mean(solution: GmmSolution, y: Floats, normalised: bool) -> LinearisedEstimates:
     """Σ w δ y/π, over Σ w δ/π if `normalised` and else over Σ w, which is equation (5)."""
-    inverse = 1 + solution.residual
-    size = sample.weights @ inverse if normalised else sample.weights.sum()
-    mean = sample.weights @ (inverse * y) / size
+    weights, inverse = solution.sample.weights, 1 + solution.residual
+    size = weights @ inverse if normalised else weights.sum()
+    mean = weights @ (inverse * y) / size
     summed = (y - mean if normalised else y)[:, None]
-    through_theta = carried(sample, solution, summed)
+    through_theta = estimation_correction(solution, summed)
     offset = -through_theta if normalised else -through_theta - mean
-    return Linear(
+    return LinearisedEstimates(
         np.array([mean]), (summed + through_theta) * y.size / size, offset * y.size / size
     )
 
 
-def coefficients(solution: Solution, mapping: Floats) -> Linear:
+def coefficients(solution: GmmSolution, mapping: Floats) -> LinearisedEstimates:
     """The linear functions `mapping` @ θ."""
-    slope = solution.loading @ mapping.T * solution.odds.size
-    return Linear(mapping @ solution.theta, slope, -slope)
+    slope = solution.influence @ mapping.T * solution.odds.size
+    return LinearisedEstimates(mapping @ solution.theta, slope, -slope)
 
 
 def sandwich(
-    linear: Linear, sample: Sample, solution: Solution, design: variance.Sample
+    linear: LinearisedEstimates, solution: GmmSolution, design: variance.Sample
 ) -> tuple[Floats, Floats]:
     """The estimates' variances, and the part of each that is due to who responded."""
-    share = sample.weights[:, None] / sample.y.size
+    weights = solution.sample.weights
+    share = weights[:, None] / weights.size
     parts = share * ((1 + solution.residual)[:, None] * linear.slope + linear.offset)
-    one_cell = np.zeros(sample.y.size, np.int64)
-    inflation = design.inflation(sample.weights > 0, one_cell, 1)
+    one_cell = np.zeros(weights.size, np.int64)
+    inflation = design.inflation(weights > 0, one_cell, 1)
     total = design.covariance([variance.Scores(parts.T, one_cell, 1, inflation)]).diagonal()
     # A finite-population correction also shrinks the variance due to who responds, which even a
     # census has. Put that part back.
     by_response = (solution.odds * (1 + solution.odds))[:, None] * (share * linear.slope) ** 2
-    return total + _corrected_away(design) @ by_response, by_response.sum(axis=0)
+    return total + _removed_by_fpc(design) @ by_response, by_response.sum(axis=0)
 
 
 def widened(own: float, estimates: Floats, weights: Floats) -> float:
@@ -78,7 +79,7 @@ def pooled_table(
     return tabulate(estimates, total, df, fmi, np.zeros(len(terms)), level=0.95)
 
 
-def _corrected_away(design: variance.Sample) -> Floats:
+def _removed_by_fpc(design: variance.Sample) -> Floats:
     """The share of each row's own noise that the design's variance leaves out."""
     kept = np.zeros(design.weights.size)
     for stage in design.stages:

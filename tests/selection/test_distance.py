@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 from mnarimpute import MnarImputeError
 from mnarimpute.selection import distance_correlation, screen
-from mnarimpute.selection.columns import read_matrix
+from mnarimpute.selection.columns import read_columns
 from mnarimpute.selection.distance import Association, associate
 from mnarimpute.selection.screening import created_response
 
@@ -44,7 +44,7 @@ def by_definition(a, b, centre):
 
 
 def statistics(x, y, response):
-    matrix = read_matrix(x.to_frame(), named=True)
+    matrix = read_columns(x.to_frame(), named=True)
     found = associate(matrix.values, matrix.nominal, [created_response(y, response)])
     return Association(*found[:, 0, 0])
 
