@@ -1,24 +1,24 @@
 """The user's own PyMC model, sampled on each completed table."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mnarimpute.arguments import several
 from mnarimpute.arrays import Floats
-from mnarimpute.errors import ConvergenceWarning, SettingError, require_choice
+from mnarimpute.errors import SettingError, require_choice, require_type
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference.columns import require_few_terms
 from mnarimpute.mcmc import ESS, R_HAT, diagnose
+from mnarimpute.notices import notice, warn
 from mnarimpute.streams import Seed, resolve_seed, stream
 
 
 @dataclass(frozen=True, eq=False)
-class _Run:
+class _TableChains:
     """The chains of one table."""
 
     posterior: Any  # xarray Datasets
@@ -51,7 +51,7 @@ class MixedDraws:
         diagnostics: `r_hat`, `ess` and `divergences`, by imputation and term.
     """
 
-    def __init__(self, runs: Sequence[_Run]) -> None:
+    def __init__(self, runs: Sequence[_TableChains]) -> None:
         self._runs = runs
         tables = {number: run.diagnostics() for number, run in enumerate(runs)}
         if any(not table.index.equals(tables[0].index) for table in tables.values()):
@@ -126,7 +126,7 @@ class Bayesian:
         if "random_seed" in options:
             raise SettingError("Give rng= in place of random_seed=, so that imputations differ.")
         self.build, self.seed, self.options = build, resolve_seed(rng), options
-        self.names = [names] if isinstance(names, str) else names
+        self.names = several(names)
 
     def __call__(self, table: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
         """The posterior mean and covariance on one table."""
@@ -139,47 +139,33 @@ class Bayesian:
         """Sample on every completed table: one after another, or on joblib's configured backend."""
         from joblib import Parallel, delayed
 
-        if not isinstance(imputations, Imputations):
-            raise SettingError(f"Give the result of impute; got a {type(imputations).__name__}.")
-        jobs = (partial(self._run, imputations.table(t)) for t in range(len(imputations)))
-        mixed = MixedDraws(Parallel()(delayed(job)() for job in jobs))
+        require_type(imputations, Imputations, "Give the result of impute")
+        tables = map(imputations.table, range(len(imputations)))
+        mixed = MixedDraws(Parallel()(map(delayed(self._run), tables)))
         _warn_unless_converged(mixed.diagnostics)
         return mixed
 
-    def _run(self, table: pd.DataFrame) -> _Run:
+    def _run(self, table: pd.DataFrame) -> _TableChains:
         import pymc
 
         # Seeded by content, so that equal tables give equal draws wherever they are sampled.
         rng = stream(self.seed, table.to_csv())
         model = self.build(table)
-        if not isinstance(model, pymc.Model):
-            raise SettingError(
-                f"The function must return its pymc.Model; got a {type(model).__name__}."
-            )
-        names = list(self.names or (variable.name for variable in model.free_RVs))
+        require_type(model, pymc.Model, "The function must return its pymc.Model")
+        names = self.names or [variable.name for variable in model.free_RVs]
         for name in names:
             require_choice("names", name, (variable.name for variable in model.unobserved_RVs))
         quiet = {"progressbar": False, "compute_convergence_checks": False, "cores": 1}
         result = pymc.sample(
             model=model, random_seed=int(rng.integers(2**31)), **quiet | self.options
         )
-        posterior, stats = (_dataset(result[group]) for group in ("posterior", "sample_stats"))
-        return _Run(posterior[names], stats)
-
-
-def _dataset(group: Any) -> Any:
-    """ArviZ 1 holds each group as the node of a tree."""
-    return getattr(group, "dataset", group)
+        groups = (result["posterior"], result["sample_stats"])  # nodes of a tree in ArviZ 1
+        posterior, stats = (getattr(group, "dataset", group) for group in groups)
+        return _TableChains(posterior[names], stats)
 
 
 def _warn_unless_converged(diagnostics: pd.DataFrame) -> None:
     r_hat, ess, divergences = (diagnostics[key] for key in ("r_hat", "ess", "divergences"))
-    if ((r_hat <= R_HAT) & (ess >= ESS) & (divergences == 0)).all():
-        return
-    warnings.warn(
-        f"The PyMC model has not converged within an imputation: R-hat up to {r_hat.max():.2f}, as "
-        f"few as {ess.min():.0f} effective draws, and up to {divergences.max()} divergences. "
-        "Raise draws=, tune= or target_accept=.",
-        ConvergenceWarning,
-        stacklevel=3,
-    )
+    if not ((r_hat <= R_HAT) & (ess >= ESS) & (divergences == 0)).all():
+        worst = {"r_hat": r_hat.max(), "ess": ess.min(), "divergences": divergences.max()}
+        warn(notice("unconverged model", **worst))

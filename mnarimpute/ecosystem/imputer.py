@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from mnarimpute.errors import SettingError
+from mnarimpute.errors import require_type
 from mnarimpute.imputation.fitting import fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.table.column import Column
@@ -73,8 +73,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         del options["sample_posterior"]
         seed = int(check_random_state(options.pop("random_state")).randint(2**31 - 1))
         names, stated = list(unwrap(table)[0]), options.pop("columns") or {}
-        if not isinstance(stated, dict):
-            raise SettingError("columns must be a dict of Column(...) by name or position.")
+        require_type(stated, dict, "columns must be a dict of Column(...) by name or position")
         # The next step of a pipeline can take no blank, and only NaN marks a gap here.
         columns = dict.fromkeys(names, Column(missing=[], applies="always")) | stated
         self.fit_ = fit(table, names, columns=columns, progress=False, rng=seed, **options)
@@ -91,10 +90,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
             return validate_data(self, X, reset=reset, skip_check_array=True)
         checks = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 2 if reset else 1}
         array = validate_data(self, X, reset=reset, dtype=float, **checks)
-        return self._named(array) if not reset and hasattr(self, "feature_names_in_") else array
-
-    def _named(self, array: Any) -> pd.DataFrame:
-        return pd.DataFrame(array, columns=self.fit_.data.columns)
+        named = not reset and hasattr(self, "feature_names_in_")
+        return pd.DataFrame(array, columns=self.fit_.data.columns) if named else array
 
 
 def _averaged(imputations: Imputations) -> Imputations:
