@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -40,10 +40,9 @@ class Prior:
     alpha_shape: float = 2.0
     alpha_rate: float = 1.0
     variance: float | None = None  # fixes Σ_k = variance · I
-    form: str | None = None  # left out, it is the form that goes with h
 
     def __post_init__(self) -> None:
-        for field in fields(self)[:-1]:
+        for field in fields(self):
             value = getattr(self, field.name)
             if value is None and field.name in ("h", "extra_df", "variance"):
                 continue
@@ -51,10 +50,10 @@ class Prior:
                 raise SettingError(f"The prior's {field.name} must be above 0; got {value!r}.")
         if self.variance is not None and self.h is None:
             raise SettingError("A fixed variance needs h too. Use Prior.fixed_covariance().")
-        form = "learned" if self.h is None else "published"
-        if self.form not in (None, form):
-            raise SettingError(f"form is 'published' with h, or 'learned' without; got {self}.")
-        object.__setattr__(self, "form", form)
+
+    @property
+    def form(self) -> str:
+        return "learned" if self.h is None else "published"
 
     @classmethod
     def published(cls) -> Self:
@@ -64,7 +63,7 @@ class Prior:
     @classmethod
     def fixed_covariance(cls, variance: float | None = 0.3) -> Self:
         """The published prior with Σ_k = variance · I, which makes many tight clusters."""
-        gammas: Any = dict.fromkeys(["phi_shape", "phi_rate", "alpha_shape", "alpha_rate"], 0.25)
+        gammas = dict.fromkeys(["phi_shape", "phi_rate", "alpha_shape", "alpha_rate"], 0.25)
         return cls(h=1.0, extra_df=1.0, variance=variance, **gammas)
 
 

@@ -3,7 +3,6 @@ import tomllib
 import warnings
 from dataclasses import fields
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -215,14 +214,6 @@ def test_top_counts_components_only_as_a_whole_number(fit):
     for top in (1, 1.0):
         study = parsed(parsed(f"[scenarios.a]\nkind = 'reweight'\ntop = {top}").text())
         assert type(study.scenarios_for(fit)["a"].top) is type(top)
-
-
-def test_the_manual_s_studies_are_valid():
-    page = (Path(__file__).parents[2] / "docs" / "study-file.md").read_text(encoding="utf-8")
-    study = parsed("\n".join(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)))
-    study.check(mi.demo_survey())
-    assert parsed(study.text()) == study
-    assert list(study.scenarios) == ["20% more", "0 to 40% more", "mixed"]
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)

@@ -8,7 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import mnarimpute as mi
-from mnarimpute.study import read_study, study_of
+from mnarimpute.study import read_study
 from mnarimpute.table.containers import unwrap
 from mnarimpute.table.intake import take_in
 from tests.reference.surveys import SURVEYS
@@ -65,4 +65,10 @@ def test_its_study_file_states_the_same_call(path):
     _, _, amount, estimands = SURVEYS[path.stem]()
     scenarios = {"MAR": mi.MAR(), "more": mi.Scale(amount, 1.2)}
     fit, study = mi.load(path.with_suffix(".mnar")), read_study(path)
-    assert study.text() == study_of(fit, scenarios, estimands).text()
+    held = {**fit.arguments, "design": fit.design, "prior": fit.prior, "rng": fit.seed}
+    stated = study.fit_arguments()
+    assert {"rng", "chains", "sweeps"} <= set(stated)
+    assert stated == {key: held[key] for key in stated}
+    assert study.scenarios_for(fit) == scenarios
+    imputations = fit.impute(m=2, rng=1)
+    assert_frame_equal(imputations.pool(study.estimands_for(fit)), imputations.pool(estimands))

@@ -10,6 +10,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import mnarimpute as mi
+from mnarimpute import mcmc
 from mnarimpute.jobs import run_jobs
 from mnarimpute.mixture import convergence
 from mnarimpute.mixture.bounds import TruncationBounds
@@ -73,8 +74,8 @@ def test_chains_that_differ_run_on_and_warn_if_it_matters(
 def test_many_components_use_up_the_budget_for_doubling_sooner(monkeypatch, components, sweeps):
     data = amounts(100)
     monkeypatch.setattr(convergence, "DEAR", 1500 * data.dropna().size)
-    monkeypatch.setattr(convergence, "R_HAT", 0)
-    monkeypatch.setattr(convergence, "IMPACT", -1)
+    monkeypatch.setattr(mcmc, "R_HAT", 0)
+    monkeypatch.setattr(mcmc, "IMPACT", -1)
     with pytest.warns(mi.ConvergenceWarning):
         fit = mi.fit(data, components=components, rng=1)
     assert fit.model.run.schedule.sweeps == sweeps

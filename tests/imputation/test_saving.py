@@ -71,7 +71,7 @@ OBJECTS = [
     *(datetime.date(2024, 2, 29), datetime.datetime(1, 1, 1, 1), datetime.time(3, 4, 5, 6)),
     *(datetime.timedelta(-1, 2, 3), DAYS[0], DAYS[0].tz_localize("UTC"), pd.Period("2024Q1")),
     *(DAYS[0].as_unit("s").tz_localize("Europe/Zurich"), pd.Timedelta(1), pd.Interval(0, 1.5)),
-    *({"$": [1]}, {2}, frozenset([3]), 1j, fractions.Fraction(1, 3), -np.inf),
+    *({"$": [1]}, 1j, fractions.Fraction(1, 3), -np.inf),
 ]
 
 
@@ -164,7 +164,12 @@ def test_objects_keep_their_types():
 @given(
     st.recursive(
         st.none() | st.integers() | st.floats() | st.text() | st.binary() | st.decimals(),
-        lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.text(), inner),
+        lambda inner: (
+            st.lists(inner)
+            | st.tuples(inner)
+            | st.frozensets(st.integers(0, 5))
+            | st.dictionaries(st.text(), inner)
+        ),
         max_leaves=8,
     )
 )

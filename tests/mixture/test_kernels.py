@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
+from mnarimpute.addressed import waiting_times
 from mnarimpute.arrays import distinct_rows
 from mnarimpute.mixture import (
     cells,
@@ -328,11 +329,11 @@ def test_truncated_normal_equals_scipy(limits):
 
 
 def test_addressed_waiting_times_are_independent_exponentials():
-    times = variates.waiting_times(5, np.arange(3000), np.arange(3))
+    times = waiting_times(5, np.arange(3000), np.arange(3))
     assert stats.kstest(times.ravel(), "expon").pvalue > 0.001
     assert_mean((times[1:] - 1) * (times[:-1] - 1), 0)
     assert_mean((times[:, 1:] - 1) * (times[:, :-1] - 1), 0)
-    assert np.array_equal(variates.waiting_times(5, np.array([7]), np.array([2])), times[7:8, 2:])
+    assert np.array_equal(waiting_times(5, np.array([7]), np.array([2])), times[7:8, 2:])
 
 
 @quick

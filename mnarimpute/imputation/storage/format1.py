@@ -51,7 +51,7 @@ def migrated(archive: zipfile.ZipFile) -> Contents:
                 for name, own in schema.scales.items()
             },
             "quadratics": {name: [*vars(own).values()] for name, own in schema.curves.items()},
-            "offsets": posterior.nudges,
+            "offsets": getattr(posterior, "nudges", {}),
             "quantities": [[*labels[own], posterior.impacts[own]] for own in posterior.traces],
         },
         "arrays": {

@@ -104,6 +104,8 @@ def _restored(stored: Any, dtype: Any) -> Any:
         return pd.Categorical.from_codes(stored.to_numpy().copy(), dtype=dtype)
     if isinstance(dtype, pd.SparseDtype):
         return pd.arrays.SparseArray(_restored(stored, dtype.subtype), dtype=dtype)
+    if isinstance(dtype, pd.ArrowDtype) and pa.types.is_dictionary(dtype.pyarrow_dtype):
+        stored = stored.dictionary_encode()  # Parquet gives only those of text back encoded
     if _is_cell_by_cell(dtype):
         cells = json.loads(f"[{','.join(stored.to_pylist())}]", object_hook=from_json)
         return np.fromiter(cells, dtype, len(stored))
