@@ -4,7 +4,7 @@ import pytest
 
 import mnarimpute as mi
 from mnarimpute.table.codebook.codes import suspect_codes
-from mnarimpute.table.codebook.kinds import infer_kind, tally
+from mnarimpute.table.codebook.kinds import infer_kind, number_as_text, tally
 
 N = 400
 rng = np.random.default_rng(5)
@@ -129,11 +129,16 @@ def test_a_nine_after_a_scale_is_pointed_out(read):
     assert read(data, columns={"q": mi.Column(missing=9)}).impute(m=1)[0].q.max() == 5
 
 
-@pytest.mark.parametrize("written", ["{:.0f}", "{:,.2f}", "${:.0f}"])
+@pytest.mark.parametrize("written", ["{:.0f}", "{:,.2f}", "${:.0f}", "{:.0f} kg", "CHF {:.0f}"])
 def test_amounts_held_as_text_are_refused(read, written):
     data = pd.DataFrame({"pay": [*map(written.format, AMOUNTS), None], "x": np.sqrt(range(N + 1))})
     with pytest.raises(mi.DataError, match="'pay' holds numbers as text"):
         read(data)
+
+
+def test_numbered_labels_are_not_amounts():
+    labels = pd.Series([f"{k} Sector{letter}" for k, letter in enumerate("abcdefghijklmno")])
+    assert number_as_text(labels, "nominal") is None
 
 
 def test_codes_held_as_text_are_a_category(read):

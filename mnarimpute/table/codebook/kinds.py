@@ -3,28 +3,18 @@
 The functions on numbers take a column's distinct `values` in order, and their `counts`.
 """
 
-import re
-
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from mnarimpute.arrays import Floats, Ints
 from mnarimpute.numeric import as_numbers, holds_numbers
+from mnarimpute.table.dates import look_like_dates
+from mnarimpute.table.identifiers import is_identifier, named_like_identifier
+from mnarimpute.table.numerals import parse_numbers
 
 FEW_LEVELS = 12  # up to this many distinct numbers, often repeated, are an ordinal scale
 _DATES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
-_IDENTIFIER_NAME = re.compile(
-    r"(^|[\W_])(id|uid|seqn|identifier)(\d*$|[\W_])|^unnamed|(^|[\W_])(key|serial)$|id(num|no)?$"
-    r"|^(row|rownames|obs|case|record|respondent)$"
-)
-_WORD_IN_ID = re.compile(
-    r"(paid|caid|[\W_]aid|^aid|bid|[lqcr]u?id|lipid|rapid|umid|[vo]id|resid|kid)$"
-)
-_NUMBER_TEXT = r"\s*[(+−-]?[$€£]?\s?\d+(?:[.,' ]\d{3})*(?:[.,]\d+)?\s?[%€)]?\s*"
-_DATE_TEXT = re.compile(
-    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[^\W\d]{3,9}\.?)[-/. ]\d\d(\d\d)?"
-    r"|[^\W\d]{3,9}\.? \d\d?,? \d{4})([ T]\d\d?:.*)?\s*$"
-)
 
 
 def infer_kind(column: pd.Series, *, named: bool = False) -> str:
@@ -41,12 +31,10 @@ def infer_kind(column: pd.Series, *, named: bool = False) -> str:
     values, counts = tally(column)
     if len(values) < 2:
         return "constant" if len(values) else "empty"
-    if len(values) > 2 and _whole(values) and named_like_identifier(column.name):
-        if len(values) <= counts.sum() / 2:
-            return "nominal"
-        if not named:
-            return "identifier"
-    if not named and numbers_the_rows(column, len(values)):
+    repeated = 2 < len(values) <= counts.sum() / 2
+    if repeated and _whole(values) and named_like_identifier(column.name):
+        return "nominal"
+    if not named and is_identifier(column, len(values)):
         return "identifier"
     return _number_kind(values, counts)
 
@@ -55,20 +43,6 @@ def tally(column: pd.Series) -> tuple[Floats, Ints]:
     """A numeric column's distinct values in order, and how often each occurs."""
     numbers = as_numbers(column)
     return np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-
-
-def named_like_identifier(name: object) -> bool:
-    """Whether it is a name such as "firm_id" or "HHID", and not a word such as "TAXPAID"."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name)).lower()
-    return bool(_IDENTIFIER_NAME.search(spaced)) and not _WORD_IN_ID.search(spaced)
-
-
-def numbers_the_rows(column: pd.Series, distinct: int) -> bool:
-    """Whether a numeric column begins 0, 1, 2… or 1, 2, 3… and holds no other values."""
-    first = as_numbers(column)[:distinct]
-    if distinct <= 5 or first[0] not in (0, 1) or column.count() != distinct:
-        return False
-    return bool(np.array_equal(first, first[0] + np.arange(distinct)))
 
 
 def piled_up(counts: Ints) -> bool:
@@ -117,13 +91,13 @@ def _label_kind(observed: pd.Series, named: bool) -> str:
     if len(distinct) == 1:
         return "constant"
     declared = isinstance(observed.dtype, pd.CategoricalDtype)
-    if not declared and all(_DATE_TEXT.match(str(value)) for value in distinct[:50]):
+    if not declared and look_like_dates(distinct[:50]):
         return "date"
     if len(distinct) == 2:
         return "binary"
     if declared and observed.cat.ordered:
         return "ordinal"
-    if len(distinct) == len(observed) > 5:
+    if is_identifier(observed, len(distinct)):
         worded = np.mean([" " in str(value).strip() for value in distinct[:200]]) > 0.7
         return "text" if worded else "identifier"
     sparse = len(distinct) > max(len(observed) / 2, 20)
@@ -173,9 +147,13 @@ def number_as_text(column: pd.Series, kind: str) -> str | None:
     distinct = pd.Series(list({str(v): None for v in column.iloc[:2000].dropna()}), dtype=object)
     if len(distinct) <= FEW_LEVELS or named_like_identifier(column.name):
         return None
-    numeric = distinct.str.fullmatch(_NUMBER_TEXT)
+    cells = pa.array([text.strip().encode(errors="replace") for text in distinct], pa.string())
+    numerals = parse_numbers(cells)
+    numeric = numerals.readable()
     numbers, strays = distinct[numeric], distinct[~numeric]
-    if numeric.mean() < 0.8 or numbers.str.match(r"0\d").any() or strays.str.contains(r"\d").any():
+    if numeric.mean() < 0.8 or numerals.are_labels(cells):
+        return None
+    if numbers.str.match(r"0\d").any() or strays.str.contains(r"\d").any():
         return None
     varied = numbers.str.len().nunique() > 1
     if kind == "nominal":

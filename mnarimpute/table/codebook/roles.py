@@ -11,11 +11,12 @@ from mnarimpute.arrays import Flags
 from mnarimpute.errors import DataError
 from mnarimpute.numeric import as_numbers, holds_numbers
 from mnarimpute.table.codebook.codes import boundless, misread, stray_level
-from mnarimpute.table.codebook.kinds import infer_kind, named_like_identifier
+from mnarimpute.table.codebook.kinds import infer_kind
 from mnarimpute.table.codebook.signs import gives_response_away
 from mnarimpute.table.codebook.skips import as_filter, named_like_fieldwork, skip_condition
 from mnarimpute.table.codebook.variable import MOST_LEVELS
 from mnarimpute.table.column import UNUSABLE_KINDS, Column
+from mnarimpute.table.identifiers import named_like_identifier
 from mnarimpute.table.intake import Codes
 
 MOST_COLUMNS = 200  # in the model

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mnarimpute.errors import FileError
-from mnarimpute.table.files.request import listed
+from mnarimpute.phrases import listing
 
 Location = str | os.PathLike[str]
 
@@ -102,7 +102,7 @@ def _check_names(folder: Path, names: list[str], force: bool, protect: list[Loca
         _check_target(folder / name, protect)
     if not force and (taken := [name for name in names if os.path.lexists(folder / name)]):
         raise FileError(
-            f"{folder} already holds {listed(taken)}. Choose another folder, or replace the "
+            f"{folder} already holds {listing(taken)}. Choose another folder, or replace the "
             "earlier output with force=True (--force)."
         )
 

@@ -1,7 +1,9 @@
-"""From columns of cells to numbers, codes and words, with their gaps."""
+"""From columns of cells to numbers, codes, dates and words, with their gaps."""
 
 import re
-from dataclasses import dataclass
+import unicodedata
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,10 +12,12 @@ import pyarrow.compute as pc
 
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.errors import FileError
-from mnarimpute.table.files.grid import Cells, Grid, blanked, flags, matches
-from mnarimpute.table.files.numerals import CURRENCY, Numerals, plain_numerals, written_numerals
-from mnarimpute.table.files.request import Request, listed, option
-from mnarimpute.table.files.words import is_code_list, read_levels
+from mnarimpute.phrases import listing, option
+from mnarimpute.table.cells import Cells, blanked, flags, matches
+from mnarimpute.table.dates import look_like_dates, parse_dates, serial_dates
+from mnarimpute.table.files.options import ReadOptions
+from mnarimpute.table.files.raw import RawTable
+from mnarimpute.table.numerals import CURRENCY, Numerals, parse_bare_numbers, parse_numbers
 
 
 def _in_any_case(*words: str) -> set[str]:
@@ -22,45 +26,44 @@ def _in_any_case(*words: str) -> set[str]:
 
 _ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#NV"}
 _SURE_GAPS = _in_any_case("N/A", "n.a.", "NaN", "NaT", "null", "<NA>", "\\N", ".", "..") | _ERRORS
-# Among numbers these are gaps; among words they may be answers. A dash and "none" are in
-# neither list, since they stand for zero as often as for a gap.
-_LIKELY_GAPS = _in_any_case("NA", "missing", "?") | {"None"}
-GAPS = _SURE_GAPS | _LIKELY_GAPS
-_DATE_NAME = r"(?i)^(?!.*to.date)(.*[\W_])?date$"  # but not "sales to date"
+# The rest are gaps among numbers, and may be answers among words. A dash and "none" are not
+# here, since they stand for zero as often as for a gap.
+GAPS = _SURE_GAPS | _in_any_case("NA", "missing", "?") | {"None"}
+_SHORT_ANSWERS = {"y", "n", "no", "si", "sí", "ja", "m", "f"}
 
 
-@dataclass(frozen=True, slots=True)
-class _Numbers:
+class _NumberColumn(NamedTuple):
     name: str
     cells: Cells
     numerals: Numerals
     gaps: set[str]  # the spellings of a gap that were met
 
-    def show(self, grid: Grid, rows: Flags) -> str:
+    def show(self, raw: RawTable, rows: Flags) -> str:
         row = int(rows.argmax())
-        return f"{listed([self.cells[row].as_py()])} in column {self.name!r} on {grid.place(row)}"
+        return f"{listing([self.cells[row].as_py()])} in column {self.name!r} on {raw.place(row)}"
 
 
-def read_columns(names: list[str], grid: Grid, request: Request) -> pd.DataFrame:
-    """Return the typed table for a grid that holds units only."""
-    cells, numbers = {}, {}
+def read_columns(names: list[str], raw: RawTable, options: ReadOptions) -> pd.DataFrame:
+    """Return the typed table for rows that are all units."""
+    numbers, words = [], {}
     for j, name in enumerate(names):
-        cells[name], _ = _without(grid.columns[j], set(request.missing))
-        stored = None if grid.stored is None else grid.stored[:, j]
-        if name not in request.text and (found := _numbers(name, cells[name], stored, request)):
-            numbers[name] = found
-    decimal = request.decimal or _decimal_mark(list(numbers.values()), grid)
-    gaps = set().union(*(column.gaps for column in numbers.values()))
-    table: dict[str, object] = {
-        name: _values(column, decimal, grid, request) for name, column in numbers.items()
-    }
+        cells, _ = _without(raw.columns[j], set(options.missing))
+        stored = None if raw.stored is None else raw.stored[:, j]
+        if name not in options.text and (found := _numbers(name, cells, stored, options)):
+            numbers.append(found)
+        else:
+            words[name] = cells
+    decimal = options.decimal or _decimal_mark(numbers, raw)
+    table: dict[str, Any] = {each.name: _values(each, decimal, raw, options) for each in numbers}
+    gaps = {spelling for column in numbers for spelling in column.gaps}
     met = set(gaps)
-    for name in names:
-        if name not in numbers:
-            table[name], spellings = _words(name, cells[name], gaps, request)
+    for name, cells in words.items():
+        if name not in options.text:
+            cells, spellings = _without(cells, _gaps_among_words(name, cells, gaps, options))
             met |= spellings
+        table[name] = _words(name, cells, options)
     if met:
-        request.notes.append(f"Cells that say {listed(sorted(met), 10)} were read as blank.")
+        options.notes.append(f"Cells that say {listing(sorted(met), 10)} were read as blank.")
     return pd.DataFrame({name: table[name] for name in names}, copy=False)
 
 
@@ -70,170 +73,202 @@ def narrowed(values: Floats) -> np.ndarray:
     return values.astype(np.int64) if whole else values
 
 
-def missing_codes(request: Request) -> Floats:
-    """Return those of the caller's spellings of a gap that are numbers: -99 is also -99.0."""
-    codes = written_numerals(pa.array(request.missing, pa.string())).values[request.decimal or "."]
-    return codes[~np.isnan(codes)]
+def composed(text: str) -> str:
+    """Spell accents and spaces in one way, so that text which looks equal is equal."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
 def _without(cells: Cells, spellings: set[str]) -> tuple[Cells, set[str]]:
     """Empty the cells with these spellings, and say which of them occurred."""
-    if spellings:
-        found = pc.is_in(cells, pa.array(list(spellings)))
-        if met := set(pc.unique(cells.filter(found)).to_pylist()):
-            return blanked(cells, flags(found)), met
-    return cells, set()
+    if not spellings:
+        return cells, set()
+    found = flags(pc.is_in(cells, pa.array(list(spellings))))
+    return blanked(cells, found), set(pc.unique(cells.filter(found)).to_pylist())
 
 
-def _numbers(name: str, cells: Cells, stored: Flags | None, request: Request) -> _Numbers | None:
+def _numbers(
+    name: str, cells: Cells, stored: Flags | None, options: ReadOptions
+) -> _NumberColumn | None:
     """Read a column as numbers, strays and all; None if it holds words or codes."""
-    numerals, gaps = plain_numerals(cells), set[str]()
+    numerals, gaps = parse_bare_numbers(cells), set[str]()
     if numerals is None or numerals.readable().sum() < len(cells) - cells.null_count:
         cells, gaps = _without(cells, GAPS)
-        numerals = plain_numerals(cells)
+        numerals = parse_bare_numbers(cells) or _mostly_numbers(cells)
     if numerals is None:
-        if not matches(cells, r"^\PL*\pN|^\pL{1,3}[ .$]*\pN").any():
-            return None
-        numerals = written_numerals(cells)
-        if not _mostly_numbers(cells, numerals):
-            return None
+        return None
     if stored is not None:
-        exact = numerals.values["."]
-        values = {mark: np.where(stored, exact, numerals.values[mark]) for mark in ".,"}
-        numerals = Numerals(values, numerals.units)
-    return (
-        None if _is_code(name, cells, numerals, request) else _Numbers(name, cells, numerals, gaps)
-    )
+        numerals.values[","] = np.where(stored, numerals.values["."], numerals.values[","])
+    if _is_code(name, cells, numerals.values["."], options):
+        return None
+    return _NumberColumn(name, cells, numerals, gaps)
 
 
-def _mostly_numbers(cells: Cells, numerals: Numerals) -> bool:
-    """Tell numbers with strays from text that has digits in it."""
+def _mostly_numbers(cells: Cells) -> Numerals | None:
+    """Read numbers with strays, but not text that has digits in it."""
+    if not matches(cells, r"^\PL*\pN|^\pL{1,3}[ .$]*\pN").any():
+        return None
+    numerals = parse_numbers(cells)
     readable = numerals.readable()
     numbers, words = cells.filter(readable), cells.filter(~readable).drop_null()
     if len(words) and matches(words, r"^[0-9A-Z]*\d[0-9A-Z]*$").all():
         lengths = pc.min_max(pc.binary_length(cells)).as_py()
         if lengths["min"] == lengths["max"] > 3 and not matches(words, r"^\d+[KM]$").any():
-            return False  # codes of a fixed width, some with a letter
-    assert numerals.units is not None
-    units, distinct = pc.unique(numerals.units.filter(readable)), len(pc.unique(numbers))
-    if len(units) > max(1, distinct / 2) and matches(units, r"\pL").all():
-        return False  # "1 Yes" and "2 No", or "12 Elm" and "40 High": words, not a unit
-    return distinct > 0 and (distinct >= len(pc.unique(words)) or len(numbers) >= 4 * len(words))
+            return None  # codes of a fixed width, some with a letter
+    most = len(pc.unique(numbers)) >= len(pc.unique(words)) or len(numbers) >= 4 * len(words)
+    return numerals if most and not numerals.are_labels(cells) else None
 
 
-def _is_code(name: str, cells: Cells, numerals: Numerals, request: Request) -> bool:
+def _is_code(name: str, cells: Cells, values: Floats, options: ReadOptions) -> bool:
     """Tell whether digits would be lost in a number: leading zeros, or more than a float holds."""
     lengths = pc.min_max(pc.binary_length(cells)).as_py()
-    values = numerals.values["."]
-    if (lengths["min"] or 0) >= 16 or (np.abs(values) >= 2**53).any():
-        digits = flags(pc.utf8_is_digit(cells))
-        if digits.sum() == len(cells) - cells.null_count:
-            return True
+    long = (lengths["min"] or 0) >= 16 or (np.abs(values) >= 2**53).any()
+    if long and pc.all(pc.utf8_is_digit(cells)).as_py():
+        return True
     starts = flags(pc.starts_with(cells, "0")) & ~(np.abs(values) < 1)
-    if name in request.items or not matches(cells.filter(starts), r"^0\d").any():
+    if name in options.items or not matches(cells.filter(starts), r"^0\d").any():
         return False
     if lengths["min"] == lengths["max"]:
         return True
     if matches(cells, r"^-|[.,]").any():
         return False
-    request.notes.append(f"Column {name!r} has leading zeros, so it was kept as text.")
+    options.notes.append(f"Column {name!r} has leading zeros, so it was kept as text.")
     return True
 
 
-def _decimal_mark(columns: list[_Numbers], grid: Grid) -> str:
+def _decimal_mark(columns: list[_NumberColumn], raw: RawTable) -> str:
     """Settle the decimal mark for the whole file from the cells that allow only one."""
-    witnesses: dict[str, str] = {}
+    examples: dict[str, str] = {}
     for column in columns:
-        for mark in ".,":
-            if mark not in witnesses and (rows := column.numerals.needing(mark)).any():
-                witnesses[mark] = column.show(grid, rows)
-    choice = f"{option('decimal', '.')} or {option('decimal', ',')}"
-    if len(witnesses) == 2:
+        for mark, other in (".,", ",."):
+            rows = np.isnan(column.numerals.values[other]) & column.numerals.readable()
+            if mark not in examples and rows.any():
+                examples[mark] = column.show(raw, rows)
+    if len(examples) == 2:
         raise FileError(
-            f"The file mixes decimal points ({witnesses['.']}) with decimal commas "
-            f"({witnesses[',']}). Correct the cells or, if a column holds codes, name it with "
+            f"The file mixes decimal points ({examples['.']}) with decimal commas "
+            f"({examples[',']}). Correct the cells or, if a column holds codes, name it with "
             f"{option('text', ['NAME'])}."
         )
-    if witnesses:
-        return next(iter(witnesses))
+    if examples:
+        return next(iter(examples))
     for column in columns:
-        rows = column.numerals.two_ways()
-        if grid.separator == "," and len(grid.columns) > 1:
-            rows = rows & matches(column.cells, ",") if rows.any() else rows
+        rows = np.not_equal(*column.numerals.values.values()) & column.numerals.readable()
+        if rows.any() and raw.separator == "," and len(raw.columns) > 1:
+            rows &= matches(column.cells, ",")
         if rows.any():
             raise FileError(
-                f"The mark in {column.show(grid, rows)} may separate decimals or thousands, and "
-                f"nothing else in the file tells. Give the decimal mark: {choice}."
+                f"The mark in {column.show(raw, rows)} may separate decimals or thousands, and "
+                f"nothing else in the file tells. Give the decimal mark: {option('decimal', '.')} "
+                f"or {option('decimal', ',')}."
             )
     return "."
 
 
-def _values(column: _Numbers, decimal: str, grid: Grid, request: Request) -> np.ndarray:
+def _values(column: _NumberColumn, decimal: str, raw: RawTable, options: ReadOptions) -> np.ndarray:
     values, name = column.numerals.values[decimal], column.name
-    strays = np.isnan(values) & flags(column.cells.is_valid())
-    if strays.any():
+    if (strays := np.isnan(values) & flags(column.cells.is_valid())).any():
         row = int(strays.argmax())
         others = f" (nor are {strays.sum() - 1:,} more cells)" if strays.sum() > 1 else ""
-        line = int(grid.lines[row])
+        line = int(raw.lines[row])
         heading = (
             f" If that row is part of the heading, give {option('skip_rows', [line])} or, if it "
             f"holds the names, {option('header_row', line)}."
         )
         raise FileError(
-            f"{column.show(grid, strays)} is not a number{others}, though others there "
+            f"{column.show(raw, strays)} is not a number{others}, though others there "
             f"are. Correct it, declare it a gap with "
             f"{option('missing', [column.cells[row].as_py()])}, or keep the column as text with "
             f"{option('text', [name])}.{heading if not np.isfinite(values[:row]).any() else ''}"
         )
     if column.numerals.units is not None:
-        _check_units(column, grid, request)
-    if request.missing:
-        values = np.where(np.isin(values, missing_codes(request)), np.nan, values)
-    days = values[~np.isnan(values)] if re.search(_DATE_NAME, name) else values[:0]
-    if days.size and ((days > 20_000) & (days < 60_000)).all():
-        request.notes.append(f"The numbers in {name!r} were read as a spreadsheet's dates.")
-        return pd.to_datetime(values, unit="D", origin="1899-12-30").as_unit("us").to_numpy()
-    return narrowed(values)
+        _check_units(column, column.numerals.units, raw, options)
+    if options.missing:
+        values = np.where(np.isin(values, options.missing_numbers()), np.nan, values)
+    if (dates := serial_dates(name, values)) is None:
+        return narrowed(values)
+    options.notes.append(f"The numbers in {name!r} were read as a spreadsheet's dates.")
+    return dates
 
 
-def _check_units(column: _Numbers, grid: Grid, request: Request) -> None:
+def _check_units(column: _NumberColumn, units: Cells, raw: RawTable, options: ReadOptions) -> None:
     """Let one unit be dropped from a column; only a currency may be left off some cells."""
-    units = column.numerals.units
-    assert units is not None
-    nonzero = np.abs(column.numerals.values["."]) != 0
-    counts = pc.value_counts(units.filter(nonzero).drop_null()).to_pylist()
-    found = [entry["values"] for entry in sorted(counts, key=lambda entry: -entry["counts"])]
+    nonzero = column.numerals.values["."] != 0
+    found = [unit for unit, _ in _tally(units.filter(nonzero)).most_common()]
     if any(re.fullmatch(CURRENCY, unit) for unit in found):
         found = [unit for unit in found if unit]
     if len(found) > 1:
-        usual, odd = (column.show(grid, nonzero & flags(pc.equal(units, u))) for u in found[:2])
+        usual, odd = (column.show(raw, nonzero & flags(pc.equal(units, u))) for u in found[:2])
         raise FileError(
             f"{odd} is not in the same unit as {usual}. Correct the cells, or keep the column as "
             f"text with {option('text', [column.name])}."
         )
     if any(found):
-        request.notes.append(f"The unit {found[0]!r} was taken off the numbers in {column.name!r}.")
+        options.notes.append(f"The unit {found[0]!r} was taken off the numbers in {column.name!r}.")
 
 
-def _words(name: str, cells: Cells, gaps: set[str], request: Request) -> tuple[pd.Series, set[str]]:
-    """Read a column of text; `gaps` are the spellings that the file's numbers use for a gap."""
-    verbatim = name in request.text
-    met = set[str]()
-    if not verbatim:
-        cells, met = _without(cells, _SURE_GAPS | gaps)
-        levels = pc.unique(cells).drop_null()
-        if flags(pc.equal(levels, "NA")).any() and is_code_list(levels.to_pylist()):
-            request.notes.append(
-                f"In {name!r}, 'NA' was kept as a code like the others; "
-                f"{option('missing', ['NA'])} makes it a gap."
-            )
-        else:
-            cells, more = _without(cells, {"NA"})
-            met |= more
-    tally = pc.value_counts(cells.drop_null())
-    levels = tally.field("values")
-    counts = dict(zip(levels.to_pylist(), tally.field("counts").to_numpy().tolist(), strict=True))
-    values = pd.Series(list(counts)) if verbatim else read_levels(name, counts, request)
-    positions = pc.index_in(cells, levels).fill_null(-1).to_numpy()
-    column = pd.Series(values.array.take(positions, allow_fill=True))
-    return column.astype(bool) if column.dtype == "boolean" and not column.hasnans else column, met
+def _tally(cells: Cells) -> Counter[str]:
+    values, counts = pc.value_counts(cells.drop_null()).flatten()
+    return Counter(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True)))
+
+
+def _gaps_among_words(name: str, cells: Cells, gaps: set[str], options: ReadOptions) -> set[str]:
+    """Add to the `gaps` that the file's numbers use: NA too, unless among codes such as DE."""
+    gaps = gaps | _SURE_GAPS
+    if "NA" in gaps or not flags(pc.equal(cells, "NA")).any():
+        return gaps
+    others = _tally(cells).keys() - gaps - {"NA"}
+    answers = others <= {"YES", "NO", "TRUE", "FALSE", "DK"} or all(len(x) == 1 for x in others)
+    if answers or not all(re.fullmatch("[A-Z]{1,5}", level) for level in others):
+        return gaps | {"NA"}
+    options.notes.append(
+        f"In {name!r}, 'NA' was kept as a code like the others; "
+        f"{option('missing', ['NA'])} makes it a gap."
+    )
+    return gaps
+
+
+def _words(name: str, cells: Cells, options: ReadOptions) -> pd.Series:
+    """Read a column of text by reading each distinct cell once."""
+    distinct, counts = pc.value_counts(cells.drop_null()).flatten()
+    levels = distinct.to_pylist()
+    if name not in options.text:
+        levels = _read_levels(name, levels, counts.to_numpy().tolist(), options)
+    positions = pc.index_in(cells, distinct).fill_null(-1).to_numpy()
+    column = pd.Series(pd.Series(levels).array.take(positions, allow_fill=True))
+    return column.astype(bool) if column.dtype == "boolean" and not column.hasnans else column
+
+
+def _read_levels(name: str, levels: list[str], counts: list[int], options: ReadOptions) -> Any:
+    levels = [level if level.isascii() else composed(level) for level in levels]
+    if all(level.lower() in ("true", "false") for level in levels):
+        return pd.array([level.lower() == "true" for level in levels], dtype="boolean")
+    if look_like_dates(levels):
+        return parse_dates(pd.Series(levels))
+    repeated = 3 * len(levels) <= 2 * sum(counts) or len(levels) <= 4  # not names or identifiers
+    if not repeated or not (usual := _usual_spellings(levels, counts)):
+        return levels
+    options.notes.append(
+        f"In {name!r}, {listing(usual)} counted as {listing(usual.values())}; "
+        f"{option('text', [name])} keeps them apart."
+    )
+    return [usual.get(level, level) for level in levels]
+
+
+def _usual_spellings(levels: list[str], counts: list[int]) -> dict[str, str]:
+    """Map "north" and "North." to "North", or to whichever of them is the most frequent."""
+
+    def style(level: str) -> tuple[bool, ...]:
+        return level.isupper(), level.islower(), level.endswith("."), level.isascii()
+
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for level, count in zip(levels, counts, strict=True):
+        key = unicodedata.normalize("NFKC", level).casefold().replace("’", "'").removesuffix(".")
+        # In short codes, such as the genotypes AA and Aa, the case is the meaning.
+        if key in _SHORT_ANSWERS or (len(key) > 2 and not re.search(r"\d", key)):
+            spellings[key][level] += count
+    styles = Counter(map(style, set(levels)))  # breaks ties in favour of how the others look
+    usual: dict[str, str] = {}
+    for rivals in spellings.values():
+        best = max(rivals, key=lambda level: (rivals[level], styles[style(level)]))
+        usual |= {level: best for level in rivals if level != best}
+    return usual

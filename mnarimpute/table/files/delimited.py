@@ -1,151 +1,119 @@
-"""From a CSV, TSV or TXT file to a grid of cells."""
+"""From a CSV, TSV or TXT file to its cells."""
 
-import csv
-import io
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import defaultdict
+from itertools import islice
 from pathlib import Path
+from statistics import median_high
 from typing import Any
 
-import charset_normalizer
+import chardet
 import clevercsv
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from mnarimpute.arrays import Ints
 from mnarimpute.errors import FileError
-from mnarimpute.table.files.grid import Grid, trimmed
-from mnarimpute.table.files.request import Request, option
+from mnarimpute.phrases import option
+from mnarimpute.table.cells import is_bare, trimmed
+from mnarimpute.table.files.options import ReadOptions
+from mnarimpute.table.files.raw import RawTable
 
-# In order of preference. A table of numbers gives a detector too little to rank them by: left to
-# itself it reads the ü of a Windows file as Baltic. So other code pages have to be named.
-_ENCODINGS = ["ascii", "utf_8", "utf_32", "utf_16", "cp1252"]
-_SAMPLE_BYTES = 2**20
-_SAMPLE_LINES = 60
+# A table of numbers has too few letters to tell code pages apart, so others have to be named.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
 
 
-def read_delimited(path: Path, request: Request) -> Grid:
+def read_delimited(path: Path, options: ReadOptions) -> RawTable:
     """Return every line that is not empty; in a file of one column, those too."""
-    data, separator = _utf8(path.read_bytes(), request), request.separator
+    data, separator = _utf8(path, options), options.separator
     if declared := re.match(rb'"?sep=([\t -~])"?[,;\t]*(?=[\r\n])', data, re.IGNORECASE):
         data, separator = data[declared.end() :], separator or declared[1].decode()
     if not re.search(rb"\S", data):
         raise FileError("The file is empty.")
-    separator = separator or _separator(_sample(data), spaces=path.suffix.lower() != ".csv")
+    sample = _sample(data)
+    separator = separator or _separator(sample, path)
     if b" " in data and separator != " " and f'{separator} "'.encode() in data:
         quoted = rb'(?:^|(?<=%b)) *("[^"]*(?:""[^"]*)*")' % re.escape(separator.encode())
         data = re.sub(quoted, rb"\1", data, flags=re.MULTILINE)  # Arrow wants the quote first
 
-    widths = Counter(len(cells) for _, cells in _records(_sample(data), separator, strict=False))
-    width = max(widths, key=lambda count: (widths[count] * count, count)) or 1
-    if not data.endswith((b"\n", b"\r")):
-        data += b"\n"
-    table, odd = _parse(data, separator, width)
-    rows = table.num_rows + len(odd)
-    if rows == data.count(b"\n") and not _ends_inside_quotes(data, separator):
-        lines = np.arange(1, rows + 1)
-    else:
-        starts = [line for line, cells in _records(data, separator) if cells or width == 1]
-        lines = np.array(starts, dtype=np.int64)
-    if lines.size != rows:
-        raise FileError("Stray quotation marks leave it unclear where rows end. Remove them.")
-    columns, counts = _with_odd_rows(table, odd)
-    return Grid([trimmed(column) for column in columns], lines, counts, separator=separator)
+    # A quote that is still open at the end shows itself by swallowing this extra empty line.
+    data += b"\n" if data.endswith(b"\n") else b"\n\n"
+    empty = np.array([not line for line in data.splitlines()])
+    width = 1 + median_high(line.count(separator) for line in sample)
+    columns, widths = _parse(data, separator, width)
+    first = np.arange(empty.size) if widths.size == empty.size else _first_lines(data, columns)
+    raw = RawTable([trimmed(column) for column in columns], first + 1, widths, separator=separator)
+    return raw.select((first < first[-1]) & (~empty[first] | (width == 1)))
 
 
-def _utf8(raw: bytes, request: Request) -> bytes:
-    if request.encoding is None and raw.isascii() and b"\0" not in raw:
-        return raw.removesuffix(b"\x1a")  # nothing to decode, and a large file is not copied
+def _utf8(path: Path, options: ReadOptions) -> bytes:
+    data = path.read_bytes().removesuffix(b"\x1a")  # the end-of-file mark of DOS
+    encoding = (
+        options.encoding
+        or chardet.detect(
+            data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, no_match_encoding=None
+        )["encoding"]
+    )
     advice = f"Name its encoding, as in {option('encoding', 'cp1251')}, or save it as UTF-8."
-    if request.encoding is None:
-        possible = charset_normalizer.from_bytes(
-            raw, cp_isolation=_ENCODINGS, threshold=np.inf, preemptive_behaviour=False
+    if encoding is None:
+        raise FileError(f"The file is binary, or text in an unusual encoding. {advice}")
+    if encoding == "Windows-1252" and not options.encoding:
+        options.notes.append(
+            "The file is not Unicode and was read as Western European (cp1252). If letters "
+            f"look wrong, name the encoding, as in {option('encoding', 'cp1250')}."
         )
-        found = min(possible, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-        if found is None or re.search("[\0-\x08]{2}|\0.\0", str(found)[:200]):
-            raise FileError(f"The file is binary, or text in an unusual encoding. {advice}")
-        if found.encoding == "cp1252":
-            request.notes.append(
-                "The file is not Unicode and was read as Western European (cp1252). If letters "
-                f"look wrong, name the encoding, as in {option('encoding', 'cp1250')}."
-            )
-        text = str(found)
-    else:
-        try:
-            text = raw.decode(request.encoding)
-        except (UnicodeError, LookupError) as error:
-            raise FileError(f"It cannot be read as {request.encoding}: {error}. {advice}") from None
-    return text.removeprefix("\ufeff").removesuffix("\x1a").encode()
+    try:
+        return data.decode(encoding).removeprefix("\ufeff").encode()
+    except (UnicodeError, LookupError) as error:
+        raise FileError(f"It cannot be read as {encoding}: {error}. {advice}") from None
 
 
-def _sample(data: bytes) -> bytes:
-    lines = data[:_SAMPLE_BYTES].lstrip(b"\r\n").splitlines(keepends=True)[:_SAMPLE_LINES]
-    return b"".join(lines).replace(b"\0", b"")
+def _sample(data: bytes) -> list[str]:
+    """Return the first lines, with a letter for each quoted cell, which may hold anything."""
+    start = data.lstrip(b"\r\n")[: 2**20].decode(errors="ignore").replace("\0", " ")
+    masked = re.sub(r'(?<![^\s,;|])("[^"]*")+', "x", start)
+    return [line[0] for line in islice(re.finditer(r"[^\r\n]+", masked), 60)]
 
 
-def _separator(sample: bytes, *, spaces: bool) -> str:
-    lines = sample.decode(errors="ignore").splitlines()
-    # The search is slow, and on long lines a few tell as much as many.
-    text = "\n".join(lines[: max(8, len(lines) * 8000 // (len(sample) + 1))]) + "\n"
-    spaced = spaces and all(" " in line for line in lines if line)
-    present = [mark for mark in ",;\t|" if mark in text] or [" " if spaced else ","]
-    if len(present) == 1:
-        return present[0]
-    dialect = clevercsv.Detector().detect(text, delimiters=present)
-    if dialect is None or not dialect.delimiter:
+def _separator(sample: list[str], path: Path) -> str:
+    spaced = path.suffix.lower() != ".csv" and all(" " in line for line in sample)
+    candidates = ",;\t| " if spaced else ",;\t|"
+    text = "\n".join(sample)
+    text = text[:4000] + text[4000:].partition("\n")[0]  # the search is slow, so a few whole lines
+    dialect = clevercsv.Detector().detect(text, delimiters=candidates)
+    if dialect is None:
         raise FileError(
-            f"The fields could be separated by {' or '.join(map(repr, present))}. "
-            f"Say which, as in {option('separator', present[0])}."
+            f"It is unclear what separates the fields. Say so, as in {option('separator', ';')}."
         )
-    return str(dialect.delimiter)
+    return str(dialect.delimiter or ",")
 
 
-def _records(data: bytes, separator: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
-    """Yield each record with the line on which it starts, which Arrow does not keep."""
-    stream = io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace", newline="")
-    reader = csv.reader(stream, delimiter=separator, strict=strict)
-    while True:
-        start = reader.line_num + 1
-        try:
-            yield start, next(reader)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            if reader.line_num > start or "end of data" in str(error):
-                raise FileError(
-                    f"A quotation mark on line {start} is never closed, so it swallows what "
-                    "follows. Remove it, or get the file again if it was cut short."
-                ) from None
-            yield start, [""]  # text after a closing quote, which stays within its line
+def _parse(data: bytes, separator: str, width: int) -> tuple[list[Any], Ints]:
+    """Return the columns, padded to the widest record, and the number of fields in each record.
 
-
-def _ends_inside_quotes(data: bytes, separator: str) -> bool:
-    last_line = data[data.rfind(b"\n", 0, -1) + 1 :].decode()
-    return any("\n" in cell for cell in next(csv.reader([last_line], delimiter=separator)))
-
-
-def _parse(data: bytes, separator: str, width: int) -> tuple[Any, dict[int, list[str]]]:
-    """Return the records that have `width` fields, and the others by position."""
-    names = [str(number) for number in range(width)]
-    odd: dict[int, list[str]] = {}
+    Arrow reads records of one `width` at a time, so titles and ragged lines are read in turn.
+    """
+    others: dict[int, dict[int, str]] = defaultdict(dict)
     # R quotes the text "NA" and leaves a gap bare, which tells Namibia from a nonresponse.
     tell_na = b"N" in data and b'"NA"' in data  # one byte is found far sooner than four
 
     def set_aside(row: Any) -> str:
-        odd[row.number - 1] = next(csv.reader([row.text], delimiter=separator))
+        others[row.actual_columns][row.number - 1] = row.text
         return "skip"
 
-    def attempt(*, ragged: bool) -> Any:
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=not ragged, block_size=2**23),
+    def read(text: bytes, count: int) -> Any:
+        names = [str(number) for number in range(count)]
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text),
+            # Arrow numbers records only in one thread, and an open quote must fit in a block.
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**30),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
-                newlines_in_values=b'"' in data,
-                ignore_empty_lines=width > 1,
-                invalid_row_handler=set_aside if ragged else None,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
@@ -155,26 +123,31 @@ def _parse(data: bytes, separator: str, width: int) -> tuple[Any, dict[int, list
                 check_utf8=False,
             ),
         )
+        return pa.table([c.fill_null("<NA>") for c in table.columns], names) if tell_na else table
 
-    try:
-        table = attempt(ragged=False)
-    except pa.ArrowInvalid:
-        table = attempt(ragged=True)  # Arrow numbers the rows only when it has one thread
-    if tell_na:
-        table = pa.table([column.fill_null("<NA>") for column in table.columns], names)
-    return table, odd
+    tables = [read(data, width)]
+    widths = np.full(len(tables[0]) + sum(map(len, others.values())), width)
+    for count, records in others.items():
+        tables.append(read(("\n".join(records.values()) + "\n").encode(), count))
+        widths[list(records)] = count
+    table = pa.concat_tables(tables, promote_options="default")
+    if others:
+        places = np.concatenate([np.flatnonzero(widths == count) for count in (width, *others)])
+        table = table.take(np.argsort(places, kind="stable"))
+    return table.columns, widths
 
 
-def _with_odd_rows(table: Any, odd: dict[int, list[str]]) -> tuple[list[Any], Ints]:
-    """Put titles, footnotes and ragged lines back in their places, padded to one width."""
-    widths = np.full(table.num_rows + len(odd), table.num_columns)
-    if not odd:
-        return table.columns, widths
-    widths[list(odd)] = [len(cells) for cells in odd.values()]
-    order = np.argsort(np.argsort(widths != table.num_columns, kind="stable"))
-    columns = []
-    for j in range(widths.max()):
-        even = table[j].chunks if j < table.num_columns else [pa.nulls(table.num_rows, pa.string())]
-        extra = pa.array([cells[j] if j < len(cells) else None for cells in odd.values()], "string")
-        columns.append(pa.chunked_array([*even, extra]).take(order))
-    return columns, widths
+def _first_lines(data: bytes, columns: list[Any]) -> Ints:
+    """Return where each record starts when quoted cells span lines, and refuse a stray quote."""
+    columns = [cells for cells in columns if not is_bare(cells)]
+    breaks = [pc.count_substring_regex(cells, r"\r\n?|\n").fill_null(0) for cells in columns]
+    spans = 1 + np.sum(breaks, axis=0)
+    first, lines = np.cumsum(spans) - spans, data.splitlines(keepends=True)
+    for j, row in sorted(np.argwhere(breaks).tolist(), key=lambda cell: cell[1]):
+        quoted = b'"%b"' % columns[j][row].as_py().replace('"', '""').encode()
+        if quoted not in b"".join(lines[first[row] : first[row] + spans[row]]):
+            raise FileError(
+                f"A quotation mark on line {first[row] + 1} is never closed, so it swallows what "
+                "follows. Remove it, or get the file again if it was cut short."
+            )
+    return np.asarray(first)

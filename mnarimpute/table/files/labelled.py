@@ -8,21 +8,22 @@ import pandas as pd
 import pyreadstat
 
 from mnarimpute.errors import FileError
-from mnarimpute.table.files.columns import missing_codes, narrowed
-from mnarimpute.table.files.request import Request, counted, listed, option
+from mnarimpute.phrases import counted, level_label, listing, option
+from mnarimpute.table.files.columns import narrowed
+from mnarimpute.table.files.options import ReadOptions
 
 
-def read_labelled(path: Path, reader: str, request: Request) -> pd.DataFrame:
-    """Read a file with the named function of pyreadstat."""
-    settings: dict[str, Any] = {}
-    if reader not in ("read_por", "read_xport"):
+def read_labelled(path: Path, options: ReadOptions) -> pd.DataFrame:
+    """Read a file with the function of pyreadstat that its suffix calls for."""
+    suffix = path.suffix.lower()[1:]
+    reader = getattr(pyreadstat, "read_" + {"zsav": "sav", "xpt": "xport"}.get(suffix, suffix))
+    settings: dict[str, Any] = {} if suffix == "por" else {"encoding": options.encoding}
+    if suffix not in ("por", "xpt"):
         settings["user_missing"] = True  # blanked here, so that the user can be told
-    if request.encoding and reader != "read_por":
-        settings["encoding"] = request.encoding
     try:
-        raw, meta = getattr(pyreadstat, reader)(str(path), **settings)
-        sas = reader == "read_sas7bdat"
-        value_labels = _catalog(path, meta, request) if sas else meta.variable_value_labels
+        stored, meta = reader(str(path), **settings)
+        sas = suffix == "sas7bdat"
+        value_labels = _catalog(path, meta, options) if sas else meta.variable_value_labels
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise FileError(
             f"It cannot be read as a {path.suffix} file ({error}). It may be cut short or of "
@@ -30,16 +31,16 @@ def read_labelled(path: Path, reader: str, request: Request) -> pd.DataFrame:
         ) from None
 
     columns, kept = {}, {}
-    for name in raw:
-        column = _without_codes(raw[name], meta, request)
-        if levels := _levels(column, value_labels.get(name, {}), meta, request):
+    for name in stored:
+        column = _without_codes(stored[name], meta, options)
+        if levels := _levels(column, value_labels.get(name, {}), meta, options):
             kept[name] = levels
             if column.notna().any() and column.dropna().isin(list(levels)).all():
                 ordered = meta.variable_measure.get(name) == "ordinal"
                 dtype = pd.CategoricalDtype(list(levels.values()), ordered=ordered)
                 column = column.map(levels).astype(dtype)
             else:
-                _note_lone_labels(column, levels, request)
+                _note_lone_labels(column, levels, options)
         columns[name] = column
     table = pd.DataFrame(columns)
     labels = {name: text for name, text in meta.column_names_to_labels.items() if text}
@@ -47,51 +48,48 @@ def read_labelled(path: Path, reader: str, request: Request) -> pd.DataFrame:
     return table
 
 
-def _catalog(path: Path, meta: Any, request: Request) -> dict[str, dict[Any, str]]:
+def _catalog(path: Path, meta: Any, options: ReadOptions) -> dict[str, dict[Any, str]]:
     """Return the value labels that SAS keeps in a file of their own, if it lies beside the data."""
     for file in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
         if file.is_file():
             formats = pyreadstat.read_sas7bcat(str(file))[1].value_labels
-            request.notes.append(f"Value labels were taken from {file.name}.")
+            options.notes.append(f"Value labels were taken from {file.name}.")
             return {name: formats.get(form, {}) for name, form in meta.variable_to_label.items()}
     return {}
 
 
 def _levels(
-    column: pd.Series, labels: dict[Any, str], meta: Any, request: Request
+    column: pd.Series, labels: dict[Any, str], meta: Any, options: ReadOptions
 ) -> dict[Any, str]:
     """Return the labels of answers, without those of missing codes or of Stata's .a to .z."""
     if not labels:
         return {}
     codes = pd.Series(list(labels), dtype=object, name=column.name)
     numeric = column.dtype.kind in "if"
-    answers = codes[~_declared(codes, meta, request)]
+    answers = codes[~_declared(codes, meta, options)]
     levels = {code: labels[code] for code in answers if isinstance(code, str) != numeric}
     uses = Counter(levels.values())  # two codes with one label are still two levels
     return {
-        code: label if label and uses[label] == 1 else f"{label} ({_code(code)})".strip()
+        code: label if label and uses[label] == 1 else f"{label} ({level_label(code)})".strip()
         for code, label in sorted(levels.items())
     }
 
 
-def _note_lone_labels(column: pd.Series, levels: dict[Any, str], request: Request) -> None:
+def _note_lone_labels(column: pd.Series, levels: dict[Any, str], options: ReadOptions) -> None:
     """Point out a label such as "refused" on one value of an amount: it may be a gap."""
     if met := sorted(column[column.isin(list(levels))].unique().tolist()):
-        shown = ", ".join(f"{_code(code)} is {levels[code]!r}" for code in met[:5])
-        request.notes.append(
+        shown = ", ".join(f"{level_label(code)} is {levels[code]!r}" for code in met[:5])
+        example = option("missing", [level_label(met[-1])])
+        options.notes.append(
             f"Only some values of {column.name!r} have labels ({shown}), so it keeps its codes. "
-            f"If one stands for a gap, declare it, as in {option('missing', [_code(met[-1])])}."
+            f"If one stands for a gap, declare it, as in {example}."
         )
 
 
-def _code(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:.15g}"
-
-
-def _declared(column: pd.Series, meta: Any, request: Request) -> pd.Series:
+def _declared(column: pd.Series, meta: Any, options: ReadOptions) -> pd.Series:
     """Mark the codes that the file, or the caller, declares missing."""
     tags = meta.missing_user_values.get(column.name, [])
-    found = column.isin([*tags, *request.missing, *missing_codes(request)])
+    found = column.isin([*tags, *options.missing, *options.missing_numbers()])
     for span in meta.missing_ranges.get(column.name, []):
         if isinstance(span["lo"], str):
             found |= column == span["lo"]
@@ -100,13 +98,13 @@ def _declared(column: pd.Series, meta: Any, request: Request) -> pd.Series:
     return found
 
 
-def _without_codes(column: pd.Series, meta: Any, request: Request) -> pd.Series:
+def _without_codes(column: pd.Series, meta: Any, options: ReadOptions) -> pd.Series:
     name = column.name
-    if (declared := _declared(column, meta, request)).any():
-        codes = [_code(code) for code in column[declared].unique()]
-        request.notes.append(
+    if (declared := _declared(column, meta, options)).any():
+        codes = [level_label(code) for code in column[declared].unique()]
+        options.notes.append(
             f"In {name!r}, {counted(declared.sum(), 'cell')} with a missing code "
-            f"({listed(codes)}) became blank."
+            f"({listing(codes)}) became blank."
         )
     column = column.mask(declared)
     if meta.readstat_variable_types[name] == "string":

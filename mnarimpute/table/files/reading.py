@@ -1,33 +1,29 @@
 """One call that reads a survey table from any of the formats people have."""
 
-import csv
-import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 
+from mnarimpute.arguments import several
 from mnarimpute.errors import FileError, SettingError
-from mnarimpute.table.files.request import Request, listed
+from mnarimpute.phrases import listing
+from mnarimpute.table.files.atomic import Location
+from mnarimpute.table.files.options import ReadOptions
+from mnarimpute.table.files.rows import read_rows
 
 MAX_BYTES = 4 * 10**9
 MAX_WORKBOOK_BYTES = 500 * 10**6  # compressed, and many times larger in memory
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _PARQUET = {".parquet", ".pq"}
-_LABELLED = {
-    ".sav": "read_sav",
-    ".zsav": "read_sav",
-    ".por": "read_por",
-    ".dta": "read_dta",
-    ".sas7bdat": "read_sas7bdat",
-    ".xpt": "read_xport",
-}
+_LABELLED = {".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt"}
 
 
 def read_table(
-    path: str | os.PathLike[str],
+    path: Location,
     *,
     sheet: str | int | None = None,
     separator: str | None = None,
@@ -63,39 +59,33 @@ def read_table(
     The table. `attrs["notes"]` has a sentence for each thing skipped or reinterpreted, and
     `attrs["labels"]` the variable labels of an SPSS, Stata or SAS file.
     """
-    request = Request(
+    options = ReadOptions(
         sheet=sheet,
         separator="\t" if separator in ("tab", "\\t") else separator,
         decimal=decimal,
         encoding=encoding,
         header_row=header_row,
         blank_rows=blank_rows,
-        skip_rows=_several(skip_rows),
-        keep_rows=_several(keep_rows),
-        missing=tuple(str(spelling).strip() for spelling in _several(missing)),
-        text=_several(text),
-        items=_several(items),
-        covariates=_several(covariates),
+        skip_rows=several(skip_rows),
+        keep_rows=several(keep_rows),
+        missing=[str(spelling).strip() for spelling in several(missing)],
+        text=several(text),
+        items=several(items),
+        covariates=several(covariates),
     )
     file = Path(path).expanduser()
     try:
-        table = _read(file, request)
+        table = _read(file, options).copy()  # Arrow lends its arrays read-only
     except OSError as error:
         raise FileError(f"Cannot read {file}: {error.strerror or error}.") from None
-    except (FileError, csv.Error) as error:
+    except (FileError, pa.ArrowInvalid) as error:
         raise FileError(f"{file.name}: {error}") from None
-    table.attrs["notes"] = tuple(request.notes)
+    table.attrs["notes"] = tuple(options.notes)
     table.attrs.setdefault("labels", {})
     return table
 
 
-def _several(values: Any) -> tuple[Any, ...]:
-    if values is None:
-        return ()
-    return tuple(values) if pd.api.types.is_list_like(values) else (values,)
-
-
-def _read(path: Path, request: Request) -> pd.DataFrame:
+def _read(path: Path, options: ReadOptions) -> pd.DataFrame:
     suffix = path.suffix.lower()
     size, limit = path.stat().st_size, MAX_WORKBOOK_BYTES if suffix in _WORKBOOKS else MAX_BYTES
     if size > limit:
@@ -105,41 +95,33 @@ def _read(path: Path, request: Request) -> pd.DataFrame:
         )
     if size == 0 and path.is_file():
         raise FileError("The file is empty.")
-    if request.sheet is not None and suffix not in _WORKBOOKS:
+    if options.sheet is not None and suffix not in _WORKBOOKS:
         raise SettingError(f"sheet is for workbooks, and {path.name} is not one.")
 
     # Each format's library is imported only when a file needs it.
-    if suffix in _PARQUET or suffix in _LABELLED:
-        for name in ("separator", "header_row", "skip_rows", "keep_rows", "text"):
-            if getattr(request, name):
-                raise SettingError(f"{name} is for text files and workbooks, not for {path.name}.")
-        if suffix in _PARQUET:
-            table = _read_parquet(path, request)
-        else:
-            from mnarimpute.table.files.labelled import read_labelled
-
-            table = read_labelled(path, _LABELLED[suffix], request)
-        if table.empty:
-            raise FileError("There are no rows of data.")
-        return table
-
-    from mnarimpute.table.files.rows import read_grid
-
     if suffix in _WORKBOOKS:
         from mnarimpute.table.files.workbook import read_workbook
 
-        return read_grid(read_workbook(path, request), request)
-    from mnarimpute.table.files.delimited import read_delimited
+        return read_rows(read_workbook(path, options), options)
+    if suffix not in _PARQUET | _LABELLED:
+        from mnarimpute.table.files.delimited import read_delimited
 
-    return read_grid(read_delimited(path, request), request)
+        return read_rows(read_delimited(path, options), options)
+    for name in ("separator", "header_row", "skip_rows", "keep_rows", "text"):
+        if getattr(options, name):
+            raise SettingError(f"{name} is for text files and workbooks, not for {path.name}.")
+    if suffix in _PARQUET:
+        table = _read_parquet(path, options)
+    else:
+        from mnarimpute.table.files.labelled import read_labelled
+
+        table = read_labelled(path, options)
+    if table.empty:
+        raise FileError("There are no rows of data.")
+    return table
 
 
-def _read_parquet(path: Path, request: Request) -> pd.DataFrame:
-    import pyarrow as pa
-    import pyarrow.parquet
-
-    from mnarimpute.table.files.columns import missing_codes
-
+def _read_parquet(path: Path, options: ReadOptions) -> pd.DataFrame:
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             stored = file.read()
@@ -147,7 +129,7 @@ def _read_parquet(path: Path, request: Request) -> pd.DataFrame:
         raise FileError(f"It cannot be read as Parquet; it may be cut short. {error}") from None
     names = stored.column_names
     if twice := sorted({name for name in names if names.count(name) > 1}):
-        raise FileError(f"More than one column is named {listed(twice)}. Rename them.")
+        raise FileError(f"More than one column is named {listing(twice)}. Rename them.")
     for j, field in enumerate(stored.schema):
         if pa.types.is_decimal(field.type):  # databases export amounts so; text rounds them right
             stored = stored.set_column(j, field.name, stored[j].cast("string").cast("float64"))
@@ -159,6 +141,6 @@ def _read_parquet(path: Path, request: Request) -> pd.DataFrame:
     table: pd.DataFrame = stored.to_pandas(date_as_object=False)
     # A named index is an identifier, which the exports must carry.
     table = table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
-    if request.missing:
-        table = table.mask(table.isin([*request.missing, *missing_codes(request)]))
+    if options.missing:
+        table = table.mask(table.isin([*options.missing, *options.missing_numbers()]))
     return table

@@ -7,9 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
 
 from mnarimpute.arrays import Ints
 from mnarimpute.errors import DataError, FileError, require_choice
+from mnarimpute.table.cells import matches
 from mnarimpute.table.files.atomic import Location, atomic_file
 from mnarimpute.table.files.stata import stata_names, write_dta
 
@@ -69,9 +74,14 @@ def _long_names(original: pd.DataFrame, flagged: Ints, layout: str) -> list[str]
     own = [str(name) for name in original.columns]
     index = [str(name) for name in original.index.names if name is not None]
     flags = [f"{own[j]}_imputed" for j in flagged]
-    if layout == "mice":
-        return _distinct([".imp", ".id", *own, *index, *flags])
-    return stata_names(["mi_m", "mi_id", *own, *index, *flags])
+    if layout == "stata":
+        return stata_names(["mi_m", "mi_id", *own, *index, *flags])
+    names = [".imp", ".id"]
+    for name in (*own, *index, *flags):
+        while name in names:
+            name += "_"
+        names.append(name)
+    return names
 
 
 def _long_form(
@@ -95,19 +105,7 @@ def _check_shape(original: pd.DataFrame, table: pd.DataFrame, number: int) -> No
         raise DataError(f"Completed table {number} lacks the rows and columns of the original.")
 
 
-def _distinct(names: list[str]) -> list[str]:
-    """Add underscores to each name that an earlier one has taken."""
-    taken: dict[str, None] = {}
-    for name in names:
-        while name in taken:
-            name += "_"
-        taken[name] = None
-    return list(taken)
-
-
 def _arrow(column: pd.Series) -> Any:
-    import pyarrow as pa
-
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # numbers and text mixed, or other objects
@@ -115,9 +113,6 @@ def _arrow(column: pd.Series) -> Any:
 
 
 def _write_parquet(path: Path, blocks: Iterator[pd.DataFrame]) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet
-
     tables = (pa.table({str(name): _arrow(block[name]) for name in block}) for block in blocks)
     start = [next(tables), next(tables)]
     schema = start[1].schema  # a completed table knows the type of a column that was all gaps
@@ -129,47 +124,34 @@ def _write_parquet(path: Path, blocks: Iterator[pd.DataFrame]) -> None:
 
 
 def _write_csv(path: Path, blocks: Iterable[pd.DataFrame], gap: str) -> None:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    def lines(fields: list[Any]) -> Any:
-        last = pc.binary_join_element_wise(fields[-1], "\n", "")
-        joined = pc.binary_join_element_wise(*fields[:-1], last, ",")
-        return joined.buffers()[2][: pc.sum(pc.binary_length(joined)).as_py()]
-
     with path.open("wb") as stream:
         for number, block in enumerate(blocks):
-            if number == 0:
-                stream.write(lines([_fields(pa.array([str(name)])) for name in block.columns]))
-            step = 1 + 2**20 // block.shape[1]
-            for start in range(0, len(block), step):
-                part = block.iloc[start : start + step]
-                cells = [_fields(_arrow(column)) for _, column in part.items()]
-                stream.write(lines([column.fill_null(gap) for column in cells]))
+            names = _without_formulas(pa.array(map(str, block.columns), pa.string())).to_pylist()
+            table = pa.table([_for_csv(_arrow(column)) for _, column in block.items()], names)
+            options = pyarrow.csv.WriteOptions(include_header=number == 0, null_string=gap)
+            pyarrow.csv.write_csv(table, stream, options)
 
 
-def _fields(values: Any) -> Any:
-    """Spell a column for CSV: numbers exact and bare, text quoted and never a formula."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    if isinstance(values, pa.ChunkedArray):
-        values = values.combine_chunks()
+def _for_csv(values: Any) -> Any:
+    """Return numbers, which Arrow writes exact and bare, or else text, which it quotes."""
     if pa.types.is_dictionary(values.type):
-        return _fields(values.dictionary).take(values.indices)
-    if pa.types.is_boolean(values.type):
-        return pc.if_else(values, "TRUE", "FALSE")
+        values = values.cast(values.type.value_type)
     if pa.types.is_floating(values.type):
         # Arrow gives a whole number of eleven digits an exponent, which spoils an identifier.
         whole = pc.and_(pc.equal(values, pc.floor(values)), pc.less(pc.abs(values), 2.0**53))
-        if pc.all(whole).as_py():
-            values = values.cast(pa.int64())
+        return values.cast(pa.int64()) if pc.all(whole).as_py() else values
+    if pa.types.is_integer(values.type):
+        return values
+    if pa.types.is_boolean(values.type):
+        return pc.if_else(values, "TRUE", "FALSE")
     if pa.types.is_timestamp(values.type):
         return pc.replace_substring_regex(values.cast("string"), r"( 00:00:00)?(\.0+)?$", "")
-    if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
-        return values.cast(pa.string())
-    text = values.cast(pa.string())
-    if pc.any(pc.match_substring_regex(text, _FORMULA)).as_py():
-        guarded = pc.replace_substring_regex(text, _FORMULA, r"\1'\2")
-        text = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, guarded)
-    return pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return _without_formulas(values.cast(pa.string()))
+
+
+def _without_formulas(text: Any) -> Any:
+    """Put an apostrophe before whatever a spreadsheet would run."""
+    if not matches(pc.unique(text), _FORMULA).any():
+        return text
+    guarded = pc.replace_substring_regex(text, _FORMULA, r"\1'\2")
+    return pc.if_else(matches(text, _NUMBER), text, guarded)

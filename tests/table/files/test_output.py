@@ -115,6 +115,11 @@ def test_text_cannot_become_a_formula(tmp_path):
     assert rows == [[cell, cell, cell, "-2.5"] for cell in safe]
 
 
+def test_a_table_without_rows_keeps_its_names(tmp_path):
+    write_table(tmp_path / "t.csv", ORIGINAL[:0])
+    assert (tmp_path / "t.csv").read_text() == '"id","net.pay","exports","n"\n'
+
+
 def contents(folder):
     return {entry.name: entry.is_file() and entry.read_text() for entry in folder.iterdir()}
 

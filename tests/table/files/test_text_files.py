@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 from mnarimpute.errors import DataError, FileError, MnarImputeError, SettingError
+from mnarimpute.table.codebook.kinds import infer_kind
 from mnarimpute.table.files import read_table, reading, write_table
 
 NAN = np.nan
@@ -51,6 +52,8 @@ SAME = {
     "bom": CLEAN.encode("utf-8-sig"),
     "windows": CLEAN.encode("cp1252"),
     "unicode text": SEMICOLONS.replace(";", "\t").encode("utf-16"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "dos end mark": CLEAN + "\x1a",
     "loose accent": CLEAN.replace("ü", "u\u0308"),
     "sep line": "sep=;\n" + SEMICOLONS,
     "decimal comma": SEMICOLONS.replace(".", ","),
@@ -99,6 +102,8 @@ STOPS = [
     (CLEAN[:-8], "line 7.*cut short"),
     ('a,b\n1,"x\n2,y\n3,z\n', "quotation mark on line 2"),
     ('a,b\n1,x\n2,"y', "quotation mark on line 3"),
+    ('a,b\n1,"x\n2,"y\n3,z\n', "quotation mark on line 2"),
+    ('a,b\r1,"x\r\ry"\r\r2,"z\r3,w\r', "quotation mark on line 6"),
     (CLEAN + "Total,,,99,1\n", "'Total' on line 8.*--keep-rows 8"),
     (CLEAN + ",,,54900.75,2480\n", "line 8 are the sums.*--skip-rows 8"),
     ("g,x\nTotal,10\nN,3\nS,7\n", "totals among the units.*--skip-rows 2"),
@@ -149,6 +154,9 @@ def test_doubtful_files_stop_with_the_cause(read, content, message):
         ("a,b\nTRUE,1\nfalse,2\n", {}, [True, False]),
         ("a,b\n31.01.2024,1\n", {}, [pd.Timestamp("2024-01-31")]),
         ("a,b\n01/02/2024,1\n", {}, ["01/02/2024"]),
+        ("a,b\n2024-01-31T10:00+01:00,1\n", {}, ["2024-01-31T10:00+01:00"]),
+        ('a,b\n"x\r\n\r\ny",1\nz,2\n', {}, ["x\r\n\r\ny", "z"]),
+        ("b,a\n1,café".encode("cp1252"), {}, ["café"]),
         ("a,2019,2020\nx,1,2\n", {}, ["x"]),
     ],
 )
@@ -191,6 +199,45 @@ def test_a_stray_far_down_a_long_file_is_found(read):
     rows[4321] = "4321,about 5\n"
     with pytest.raises(FileError, match="on line 4323"):
         read("id,x\n" + "".join(rows))
+
+
+def test_an_open_quote_in_a_long_file_is_found(read):
+    with pytest.raises(FileError, match="quotation mark on line 3"):
+        read('a,b\n1,x\n2,"y\n' + f"3,{'z' * 1000}\n" * 20_000)
+
+
+def test_an_accent_far_down_settles_the_encoding(read):
+    table = read(("a,b\n" + "1,Bern\n" * 50_000 + "2,Zürich\n").encode("cp1252"))
+    assert table["b"].iloc[-1] == "Zürich"
+    assert "cp1252" in table.attrs["notes"][0]
+
+
+def test_spaces_separate_the_fields_of_a_txt_file(tmp_path):
+    (tmp_path / "survey.txt").write_text('firm x\n"Bolt, Nut" 1\nCarr 2\n')
+    assert read_table(tmp_path / "survey.txt")["firm"].tolist() == ["Bolt, Nut", "Carr"]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_the_table_can_be_edited(tmp_path, suffix):
+    path = tmp_path / f"survey{suffix}"
+    table = pd.DataFrame({"x": [1.5, 2.5], "n": [1, 2], "date": [45322, 45323]})
+    table["g"] = pd.Categorical(["north", "south"])
+    getattr(table, f"to_{suffix[1:]}")(path, index=False)
+    table = read_table(path)
+    table["x"] = table["x"].astype(float)
+    for name in table:
+        table.loc[[0], name] = table.loc[1, name]
+    assert table.iloc[0].equals(table.iloc[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("HHID", [7, 3, 9, 4, 12, 5]), ("firm_no", [7, 3, 9, 4, 12, 5]), ("v", range(101, 107))],
+)
+def test_the_reader_and_the_codebook_see_the_same_identifiers(read, name, values):
+    table = read(f"{name},x\n,\n" + "".join(f"{value},0.5\n" for value in values))
+    assert len(table) == 6
+    assert infer_kind(table[name]) == "identifier"
 
 
 def test_floats_come_back_exactly(tmp_path):
