@@ -59,6 +59,8 @@ def _utf8(path: Path, options: ReadOptions) -> bytes:
     advice = f"Name its encoding, as in {option('encoding', 'cp1251')}, or save it as UTF-8."
     if encoding is None:
         raise FileError(f"The file is binary, or text in an unusual encoding. {advice}")
+    if encoding == "ascii" and data.isascii():
+        return data  # a large file is not copied
     if encoding == "Windows-1252" and not options.encoding:
         options.notes.append(
             "The file is not Unicode and was read as Western European (cp1252). If letters "
