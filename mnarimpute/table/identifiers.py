@@ -34,7 +34,7 @@ def is_identifier(column: pd.Series, distinct: int) -> bool:
     """
     unique = column.count() == distinct > 5
     if not holds_numbers(column):
-        return unique
+        return unique and column.dtype.kind not in "mM"  # a time of answering labels no unit
     numbers = as_numbers(column)
     if (numbers > np.floor(numbers)).any():
         return False

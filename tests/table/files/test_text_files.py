@@ -186,6 +186,11 @@ def test_blank_rows_among_items_need_the_option(read, content):
     assert read(content, blank_rows="skip")["a"].tolist() == [1, 5, 2]
 
 
+def test_times_of_answering_are_no_identifier(read):
+    with pytest.raises(FileError, match="--blank-rows"):
+        read("sent,x\n,\n" + "".join(f"2024-01-{day} 10:00,0.5\n" for day in range(10, 20)))
+
+
 def test_hints_settle_blank_rows(read):
     content = "a,b\n1,2\n,\n5,\n2,9\n"
     assert len(read(content, covariates=["a"])) == len(read(content, items=["b"])) == 3
