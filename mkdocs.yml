@@ -21,7 +21,7 @@ plugins:
             show_source: false
             show_bases: false
             members_order: source
-            filters: ["!^_", "!^(at_random|assembled|require_affordable)$"]
+            filters: ["!^_"]
 nav:
   - Start:
       - Overview: index.md
@@ -69,3 +69,4 @@ nav:
       - validation/performance.md
   - Reference:
       - reference.md
+      - architecture.md

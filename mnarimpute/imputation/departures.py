@@ -13,11 +13,10 @@ from mnarimpute.notices import Notice
 from mnarimpute.scenarios.kinds import Reweight, Scale, Scenario, Shift, Tilt, describe
 from mnarimpute.scenarios.moves import Move
 from mnarimpute.scenarios.resampling import Resampler, Weighting, product
-from mnarimpute.scenarios.reweighting import blunt_top, out_of_reach
+from mnarimpute.scenarios.reweighting import Reweighting, blunt_top, out_of_reach
 from mnarimpute.scenarios.tails import thin_tails
 from mnarimpute.scenarios.targets import Target, require_reached
 from mnarimpute.scenarios.tilting import Tilting
-from mnarimpute.scenarios.weighting import Reweighting
 from mnarimpute.streams import stream
 
 WORTH_THREADS = 100_000  # cells; on fewer, shifts and scalings would only queue for the GIL

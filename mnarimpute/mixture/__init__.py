@@ -3,13 +3,6 @@
 from mnarimpute.mixture.fitting import fit_model, refit_model
 from mnarimpute.mixture.model import Model
 from mnarimpute.mixture.predictive import PosteriorPredictive
-from mnarimpute.mixture.storage import restored_model, stored_model
+from mnarimpute.mixture.storage import restored, stored
 
-__all__ = [
-    "Model",
-    "PosteriorPredictive",
-    "fit_model",
-    "refit_model",
-    "restored_model",
-    "stored_model",
-]
+__all__ = ["Model", "PosteriorPredictive", "fit_model", "refit_model", "restored", "stored"]

@@ -23,7 +23,7 @@ from mnarimpute.mixture.transforms import Transform
 from mnarimpute.table.codebook.book import Codebook
 
 
-def stored_model(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def stored(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The components of all draws are stacked, and "draws/components" says how many each has."""
     encoding, bounds, run, draws = model.encoding, model.bounds, model.run, model.draws
     entry = {
@@ -50,9 +50,7 @@ def stored_model(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     }
 
 
-def restored_model(
-    entry: Mapping[str, Any], arrays: Mapping[str, Any], codebook: Codebook
-) -> Model:
+def restored(entry: Mapping[str, Any], arrays: Mapping[str, Any], codebook: Codebook) -> Model:
     scales = {name: _scale(entry["scales"][name]) for name in codebook.numeric}
     quadratics = {name: Quadratic(*own) for name, own in entry["quadratics"].items()}
     encoding, schedule = Encoding(codebook, scales, quadratics), Schedule(**entry["schedule"])

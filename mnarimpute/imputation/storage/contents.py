@@ -15,7 +15,7 @@ from mnarimpute.constraints.rules import Rule
 from mnarimpute.imputation.storage.archive import Contents
 from mnarimpute.imputation.storage.tables import dtype_entry, dtype_of
 from mnarimpute.inference import Design
-from mnarimpute.mixture import Model, restored_model, stored_model
+from mnarimpute.mixture import Model, restored, stored
 from mnarimpute.notices import Notice
 from mnarimpute.table.codebook.book import Codebook
 from mnarimpute.table.codebook.support import Support
@@ -39,7 +39,7 @@ def contents_of(
     table, codebook, (entry, arrays) = (
         constraints.table,
         constraints.table.codebook,
-        stored_model(model),
+        stored(model),
     )
     columns = {name: asdict(column) for name, column in arguments["columns"].items()}
     return {
@@ -94,7 +94,7 @@ def parts_of(contents: Contents) -> tuple[Any, ...]:
     columns = {name: Column(**own) for name, own in contents["arguments"]["columns"].items()}
     return (
         Constraints(table, rules),
-        restored_model(contents["model"], contents["arrays"], codebook),
+        restored(contents["model"], contents["arrays"], codebook),
         contents["design"] and Design(**contents["design"]),
         *(contents[key] for key in ("seed", "warnings", "threads")),
         contents["arguments"] | {"columns": columns},

@@ -1,4 +1,4 @@
-"""What 899e2d1 saved still opens. tests/reference/format1/write.py made the files."""
+"""Fits that were saved earlier still open. The write.py beside each format's files made them."""
 
 import json
 from pathlib import Path
@@ -22,13 +22,12 @@ def name(request):
     return request.param
 
 
-@pytest.fixture(scope="module", params=["as saved", "saved again"])
+@pytest.fixture(scope="module", params=["format1", "format2", "saved again"])
 def fit(request, name, tmp_path_factory):
-    fit = mi.load(FOLDER / f"{name}.mnar")
-    if request.param == "saved again":
-        fit.save(path := tmp_path_factory.mktemp("again") / "fit.mnar")
-        return mi.load(path)
-    return fit
+    if request.param != "saved again":
+        return mi.load(FOLDER.with_name(request.param) / f"{name}.mnar")
+    mi.load(FOLDER / f"{name}.mnar").save(path := tmp_path_factory.mktemp("again") / "fit.mnar")
+    return mi.load(path)
 
 
 def test_it_has_its_table_and_settings(fit, name):
