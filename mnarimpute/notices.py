@@ -84,6 +84,7 @@ _FRAMES = {  # round another notice, whose category they take
 }
 _SENTENCES = _DATA | _CONVERGENCE | _SCENARIO | _FRAMES
 _CATEGORIES = {DataWarning: _DATA, ConvergenceWarning: _CONVERGENCE, ScenarioWarning: _SCENARIO}
+UNQUOTED = "There is a warning, left out here as it may quote a value. Fit.warnings has it."
 
 
 class Quote(NamedTuple):
@@ -95,6 +96,9 @@ class Quote(NamedTuple):
 
     def __str__(self) -> str:
         return self.text
+
+    def shown(self, min_rows: int) -> str:
+        return self.text if self.rows >= min_rows or min_rows == 1 else self.withheld
 
 
 class Notice(str):
@@ -108,15 +112,13 @@ class Notice(str):
         own = (category for category, kinds in _CATEGORIES.items() if self.kind in kinds)
         return next(own, None) or self.facts["notice"].category
 
-    def restated(self, change: Callable[[Any], Any]) -> "Notice":
-        """The same notice with each fact, and each fact within one, passed through `change`."""
-
-        def changed(fact: Any) -> Any:
-            if isinstance(fact, Notice):
-                return fact.restated(change)
-            return [*map(change, fact)] if isinstance(fact, list) else change(fact)
-
-        return notice(self.kind, **{name: changed(fact) for name, fact in self.facts.items()})
+    def restated(self, change: Callable[[str, Any], Any]) -> "Notice":
+        """The same notice with `change(name, fact)` for each fact, in inner notices too."""
+        facts = {
+            name: fact.restated(change) if isinstance(fact, Notice) else change(name, fact)
+            for name, fact in self.facts.items()
+        }
+        return notice(self.kind, **facts)
 
 
 def notice(kind: str, **facts: Any) -> Notice:

@@ -24,6 +24,6 @@ def unit_nonrespondents(fit: Fit) -> Ints:
     if not len(rows):
         raise DataError(
             "The fit has no unit nonrespondents, so there is nobody to follow up. Give each a row "
-            "with blank answers, or say how many there are with fit(..., nonrespondents=k)."
+            "with blank answers, or give their number with nonrespondents=k (--nonrespondents K)."
         )
     return rows

@@ -1,5 +1,6 @@
 """What the user should be told about how a table was read."""
 
+import sys
 from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
@@ -16,17 +17,23 @@ CUT_SAMPLE = 50_000
 
 
 def column_summary(
-    constraints: Constraints, describe: Callable[[Hashable, Floats], tuple[str, str]]
+    constraints: Constraints,
+    describe: Callable[[Hashable, Floats], tuple[str | Quote, str]],
+    min_rows: int = 1,
 ) -> pd.DataFrame:
-    """A row for each column: its role, kind, transform, gaps, and what imputed values keep to."""
+    """A row for each column: its role, kind, transform, gaps, and what imputed values keep to.
+
+    Values that fewer than `min_rows` rows hold are left out.
+    """
     table, codebook, rows = constraints.table, constraints.table.codebook, []
     for name, kind in codebook.kinds.items():
         transform, remark = "", ""
         if name in codebook.numeric:
-            transform, remark = describe(name, table.observed(name))
+            scale, remark = describe(name, table.observed(name))
             variable = codebook.variables[name]
-            transform *= variable.labels is None and variable.kind != "binary"
-        notes = [codebook.remarks.get(name, remark), *_notes(constraints, name)]
+            if variable.labels is None and variable.kind != "binary":
+                transform = scale.shown(min_rows) if isinstance(scale, Quote) else scale
+        notes = [codebook.remarks.get(name, remark), *_notes(constraints, name, min_rows)]
         counts = int(table.data[name].count()), len(table.gap_rows(name))
         rows.append((codebook.role(name), kind, transform, *counts, "; ".join(filter(None, notes))))
     index = pd.Index(list(codebook.kinds), name="column", tupleize_cols=False)
@@ -35,23 +42,36 @@ def column_summary(
 
 def doubts(constraints: Constraints) -> Iterator[Notice]:
     """Warnings about broken rules, and about gaps that no respondent is like."""
+    table = constraints.table
     for text, rows in constraints.violations().items():
-        yield notice("broken rule", rows=int(rows.sum()), rule=text)
-    yield from _unanswered_levels(constraints.table)
-    yield from _unasked_ranges(constraints.table)
+        bounds = (v for v in table.variables if v.support.describe(v.name) == text)
+        rule = next((_bounds(table, v.name, f"the bounds of {v.name!r}") for v in bounds), text)
+        yield notice("broken rule", rows=int(rows.sum()), rule=rule)
+    yield from _unanswered_levels(table)
+    yield from _unasked_ranges(table)
 
 
-def _notes(constraints: Constraints, name: Hashable) -> Iterator[str]:
-    codebook = constraints.table.codebook
+def _bounds(table: IncompleteTable, name: Hashable, withheld: str) -> Quote:
+    """A bound that some rows lie on may have been read off them."""
+    support, observed = table.codebook.variables[name].support, table.observed(name)
+    held = (int(np.sum(observed == end)) for end in (support.lower, support.upper) if end)
+    return Quote(support.describe(name), min(filter(None, held), default=sys.maxsize), withheld)
+
+
+def _notes(constraints: Constraints, name: Hashable, min_rows: int) -> Iterator[str]:
+    table, codebook = constraints.table, constraints.table.codebook
     if part := codebook.design.get(name):
         yield "not a predictor" if part == "other" else part
     if variable := codebook.variables.get(name):
-        if variable.labels is None and name in constraints.table.spans:
-            yield variable.support.describe(name)
+        if variable.labels is None and name in table.spans:
+            yield _bounds(table, name, "bounded").shown(min_rows)
         if variable.labels is not None and codebook.kinds[name] == "ordinal":
-            yield " < ".join(map(str, variable.labels))
+            held = table.data[name].value_counts().to_dict()
+            levels = (Quote(str(level), held.get(level, 0)) for level in variable.labels)
+            yield " < ".join(level.shown(min_rows) for level in levels)
     if name in codebook.applies:
-        yield f"applies where {codebook.applies[name]}"
+        skipped = int(table.conditions[name].fails(table.data).sum())
+        yield "applies where " + Quote(codebook.applies[name], skipped).shown(min_rows)
     rules = (rule for rule in constraints.rules if name in rule.terms)
     yield from dict.fromkeys(rule.text + " (found)" * rule.found for rule in rules)
 

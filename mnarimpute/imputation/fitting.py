@@ -18,6 +18,7 @@ from mnarimpute.mcmc import Schedule
 from mnarimpute.mixture import fit_model
 from mnarimpute.mixture.prior import Prior
 from mnarimpute.notices import warn
+from mnarimpute.phrases import option
 from mnarimpute.streams import Seed, resolve_seed
 from mnarimpute.table.codebook.roles import Declarations, assign_roles
 from mnarimpute.table.column import Column
@@ -92,7 +93,8 @@ def fit(
     codebook, kept = codebook_and_rules(taken, declared, roles)
     table = IncompleteTable(codebook, taken, dict(frame.dtypes), container)
     if followup is not None and not (table.followed_up & table.answered).any():
-        raise DataError(f"No row that {followup!r} marks has an answer. Leave followup= out.")
+        stated = option("followup", followup)
+        raise DataError(f"No row that {followup!r} marks has an answer. Leave {stated} out.")
     constraints = Constraints(table, kept)
     warn(*(notices := [*roles.warnings, *doubts(constraints)]))
 
@@ -136,8 +138,8 @@ def _design_parts(
     require_type(design, Design, "design must be a Design such as Design(weights='w')")
     if added and design.columns:
         raise SettingError(
-            "nonrespondents= cannot go with a design, since the added rows would have no weights. "
-            "Give each nonrespondent a row with its design columns and blank answers."
+            f"{option('nonrespondents', added)} cannot go with a design, since the added rows "
+            "would have no weights. Give each a row with its design columns and blank answers."
         )
     design.check(table)
     parts: dict[Hashable, str] = dict.fromkeys(design.columns, "other")

@@ -12,6 +12,7 @@ from mnarimpute.errors import DataError, SettingError, require_choice, require_c
 from mnarimpute.inference.tables import one_column
 from mnarimpute.inference.variance import ResolvedDesign, Stage
 from mnarimpute.numeric import as_numbers, converts_to_numbers
+from mnarimpute.phrases import option
 
 ColumnNames = str | Sequence[str] | None
 
@@ -130,8 +131,8 @@ class Design:
                 f"There is only one sampling unit in {describe(lonely)}, so its variance "
                 "cannot be estimated. If the unit was taken with certainty, give population= with "
                 "a size of 1 there. Otherwise merge it with a similar stratum, or choose "
-                "lonely='adjust' (centre it on the grand mean; conservative), lonely='average' "
-                "(give it the others' mean variance) or lonely='remove' (give it none)."
+                f"{option('lonely', 'adjust')} to centre it on the grand mean, which is "
+                "conservative, 'average' to give it the others' mean variance or 'remove' for none."
             )
         scale = np.where(drawn > 1, correction * drawn / np.maximum(drawn - 1, 1), 0)
         centred = correction * lonely * (self.lonely == "adjust")

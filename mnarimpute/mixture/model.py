@@ -15,6 +15,7 @@ from mnarimpute.mixture.bounds import TruncationBounds
 from mnarimpute.mixture.draws import Mixture
 from mnarimpute.mixture.encoding import Encoding
 from mnarimpute.mixture.prior import Prior
+from mnarimpute.notices import Quote
 from mnarimpute.table.codebook.book import Codebook
 
 # For some responses, shape (2, edges): the edges of their atoms on the model's scale, and from how
@@ -95,7 +96,7 @@ class Model:
         scales = self.encoding.scales
         return np.array([scales[name].decode(u) for name, u in zip(names, points, strict=True)])
 
-    def describe(self, name: Hashable, observed: Floats) -> tuple[str, str]:
+    def describe(self, name: Hashable, observed: Floats) -> tuple[str | Quote, str]:
         """The name of a numeric column's transform, and a remark on how else it enters."""
         least = observed[observed > 0].min() if observed.max() > 0 else 0
         remark = "also enters as its square" * (name in self.encoding.quadratics)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
+from mnarimpute.notices import Quote
 
 SAMPLE = 1500  # rows enough to tell the transform_options apart
 CUBE_ROOT = 1 / 3
@@ -46,7 +47,7 @@ class Transform:
             distance, self.unit
         )
 
-    def describe(self, least: float) -> str:
+    def describe(self, least: float) -> str | Quote:
         """Its name, for a column whose least value is given."""
         if self.power == 1:
             return "none"
@@ -54,7 +55,8 @@ class Transform:
             return "cube root from the top"
         if self.power:
             return "sqrt" if self.power == 0.5 else "cube root"
-        return "log" if self.unit <= 2 * TINY * least else f"asinh(y/{self.unit:.3g})"
+        asinh = Quote(f"asinh(y/{self.unit:.3g})", 1, "asinh")  # the unit may be one row's value
+        return "log" if self.unit <= 2 * TINY * least else asinh
 
 
 def named_transform(name: str, values: Floats) -> Transform:

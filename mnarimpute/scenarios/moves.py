@@ -97,7 +97,8 @@ class Move:
         if not len(enough):
             raise ScenarioError(
                 f"{self.scenario!r} cannot be reached: bounds and rules allow only about "
-                f"{stopped[-1]:.0%} of that change. Ask for less, or widen Column(bounds=...)."
+                f"{stopped[-1]:.0%} of that change. Ask for less, or widen Column(bounds=...) "
+                "(in a study file, columns.NAME.bounds)."
             )
         return np.asarray(np.minimum(limits, trials[enough[0]]))
 

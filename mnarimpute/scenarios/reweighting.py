@@ -10,7 +10,7 @@ import numpy as np
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.candidates import Candidates, Draw, Predictive, Proposal
 from mnarimpute.errors import ScenarioError
-from mnarimpute.notices import Notice, notice
+from mnarimpute.notices import Notice, Quote, notice
 from mnarimpute.scenarios.kinds import Reweight
 from mnarimpute.scenarios.resampling import Resampler, Weighting
 from mnarimpute.scenarios.targets import Target
@@ -108,7 +108,9 @@ def blunt_top(scenario: Reweight, weights: Floats) -> Iterator[Notice]:
     inside = _top_part(scenario.top, weights)
     if (weights @ inside**2) < BLUNT * (weights @ inside):
         rank = int(np.flatnonzero(inside)[-1])
-        yield notice("blunt top", scenario=repr(scenario), rank=rank + 1, weight=weights[rank])
+        typed = repr(scenario)  # its condition may name a level that few rows have
+        said = typed if scenario.where is None else Quote(typed, 0, "This scenario")
+        yield notice("blunt top", scenario=said, rank=rank + 1, weight=weights[rank])
 
 
 def out_of_reach(scenario: Reweight, nearest: Floats) -> ScenarioError:
@@ -125,7 +127,7 @@ def _by_rank(form: Any, count: int, default: float) -> Floats:
     if max(given, default=0) > count:
         raise ScenarioError(
             f"There is no rank {max(given)}: the fit has {count} components. "
-            "Fit.components() lists them."
+            "Fit.components() and the report list them."
         )
     return np.array([given.get(rank, default) for rank in range(1, count + 1)], float)
 

@@ -1,6 +1,6 @@
 """Several scenarios side by side."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from mnarimpute.errors import DataError, SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Analysis
+from mnarimpute.inference.terms import TermsByLabel
 from mnarimpute.notices import warn
 from mnarimpute.scenarios.kinds import describe
 from mnarimpute.sensitivity.baseline import imputed_shares, respondents_only
@@ -46,7 +47,7 @@ def compare(
             raise SettingError(f"{BASELINE!r} is the baseline's name. Call the scenario another.")
         tables[BASELINE] = baseline_rows(imputations, estimand, next(iter(tables.values())).index)
     table = stacked(tables)
-    table.attrs = {"seed": shared.seed, "warnings": notes}
+    table.attrs |= {"seed": shared.seed, "warnings": notes}
     return table
 
 
@@ -90,4 +91,10 @@ def stacked(tables: Mapping[Hashable, pd.DataFrame]) -> pd.DataFrame:
     names = [name for name, own in tables.items() for _ in own.index]
     levels = [pd.Index(names, tupleize_cols=False), table.index]
     table.index = pd.MultiIndex.from_arrays(levels, names=["scenario", "term"])
+    table.attrs = {"terms": all_terms(tables.values())}
     return table
+
+
+def all_terms(tables: Iterable[pd.DataFrame]) -> TermsByLabel:
+    """What `pandas.concat` would drop from `attrs`."""
+    return TermsByLabel(pair for own in tables for pair in own.attrs.get("terms", {}).items())

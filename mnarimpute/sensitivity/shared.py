@@ -61,11 +61,17 @@ def estimands_in(estimand: Analysis) -> list[Estimand]:
     return [entry for entry in entries if isinstance(entry, Estimand)]
 
 
+def terms_in(table: pd.DataFrame) -> list[Hashable]:
+    """A table's distinct terms: each as its `Term`, or as a bare label if it has none."""
+    known = table.attrs.get("terms", {})
+    return [known.get(label, label) for label in table.index.unique("term")]
+
+
 def one_term(pooled: pd.DataFrame, term: Hashable | None) -> Hashable:
-    """The term asked for, which may go unsaid when there is only one."""
+    """The term asked for, which may go unsaid when there is only one. A `Term`, if known."""
     terms = list(pooled.index)
     if term is None and len(terms) == 1:
         term = terms[0]
     if term not in terms:
         raise SettingError(f"Say which term to follow with term=, one of {terms[:20]}.")
-    return term
+    return terms_in(pooled)[terms.index(term)]

@@ -13,7 +13,13 @@ from mnarimpute.inference import Analysis, Estimand, Mean, Proportion, Regressio
 from mnarimpute.notices import Notice
 from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.baseline import sample_of
-from mnarimpute.sensitivity.comparing import BASELINE, baseline_rows, scenario_rows, stacked
+from mnarimpute.sensitivity.comparing import (
+    BASELINE,
+    all_terms,
+    baseline_rows,
+    scenario_rows,
+    stacked,
+)
 from mnarimpute.sensitivity.ladder import Rung, ladder
 from mnarimpute.sensitivity.shared import SharedDraws, estimands_in, warnings_under
 from mnarimpute.streams import Seed
@@ -102,6 +108,22 @@ def sweep(
     tables[BASELINE] = baseline_rows(under_mar, estimand, tables["MAR"].index)
     steps = pd.DataFrame(rungs, columns=list(Rung._fields)).set_index("name")
     return Sweep(stacked(tables), steps, unreached, notes)
+
+
+def table_of(result: pd.DataFrame | Sweep) -> pd.DataFrame:
+    table = result.table if isinstance(result, Sweep) else result
+    if not isinstance(table, pd.DataFrame) or list(table.index.names) != ["scenario", "term"]:
+        raise SettingError(f"Give results of compare or sweep; got a {type(result).__name__}.")
+    return table
+
+
+def joined(results: Iterable[pd.DataFrame | Sweep]) -> pd.DataFrame:
+    """Several results as one table, without repeats, and with the respondents alone last."""
+    table = pd.concat(tables := [table_of(result) for result in results])
+    table = table[~table.index.duplicated()]
+    table = table.iloc[table.index.isin([BASELINE], "scenario").argsort(kind="stable")]
+    table.attrs = {"terms": all_terms(tables)}
+    return table
 
 
 def default_estimands(fit: Fit, items: list[Hashable], weighted: bool) -> list[Estimand]:

@@ -13,10 +13,8 @@ import pyarrow as pa
 from mnarimpute.imputation.storage.archive import Contents
 from mnarimpute.imputation.storage.tables import dtype_entry, dtype_of
 from mnarimpute.imputation.storage.values import BUILDERS
-from mnarimpute.notices import Quote, notice
+from mnarimpute.notices import UNQUOTED, Quote, notice
 from mnarimpute.table.intake import assemble
-
-_UNQUOTED = "The fit has a warning, left out here as it may quote a value. Fit.warnings has it."
 
 
 def migrated(archive: zipfile.ZipFile) -> Contents:
@@ -68,7 +66,7 @@ def migrated(archive: zipfile.ZipFile) -> Contents:
             "traces": list(posterior.traces.values()),
         },
         "design": fit.design and vars(fit.design),
-        "warnings": [notice("as saved", text=Quote(own, 0, _UNQUOTED)) for own in fit.warnings],
+        "warnings": [notice("as saved", text=Quote(own, 0, UNQUOTED)) for own in fit.warnings],
         "arguments": fit.arguments
         | {"columns": {n: vars(c) for n, c in fit.arguments["columns"].items()}},
     }

@@ -23,7 +23,7 @@ def misread(column: pd.Series, kind: str) -> Notice | None:
     values, counts = tally(column)
     if kind in ("nominal", "identifier") or not (codes := suspect_codes(values, counts)):
         return None
-    return _describe_codes(column, codes, counts[np.isin(values, codes)].sum())
+    return _describe_codes(column, codes, counts[np.isin(values, codes)])
 
 
 def boundless(column: pd.Series) -> Notice | None:
@@ -42,7 +42,7 @@ def stray_level(column: pd.Series) -> Notice | None:
     ends_early = values[~scale][0] - values[scale][-1] >= 3
     if not ends_early or counts[scale][-1] < max(10, 0.05 * counts.sum()):
         return None
-    return _describe_codes(column, values[~scale].tolist(), counts[~scale].sum())
+    return _describe_codes(column, values[~scale].tolist(), counts[~scale])
 
 
 def suspect_codes(values: Floats, counts: Ints) -> list[float]:
@@ -103,15 +103,15 @@ def _heaped_nines(values: Floats, counts: Ints) -> Floats:
     return values[[i for i in heaps if values[i] in sure or counts[i] > 5 * others]]
 
 
-def _describe_codes(column: pd.Series, codes: list[float], rows: int) -> Notice:
+def _describe_codes(column: pd.Series, codes: list[float], counts: Ints) -> Notice:
     typed = [int(code) if code == int(code) else code for code in codes]
     declared = f"{declaration(column.name, 'missing', typed)} or --missing {typed[0]}"
     return notice(
         "suspect code",
         column=column.name,
-        codes=Quote(" or ".join(map(str, typed)), int(rows)),
-        rows=int(rows),
-        declared=Quote(declared, int(rows), "its missing codes"),
+        codes=Quote(" or ".join(map(str, typed)), int(counts.min())),
+        rows=int(counts.sum()),
+        declared=Quote(declared, int(counts.min()), "its missing codes"),
     )
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mnarimpute.errors import RuleError
 from mnarimpute.expressions import Condition
+from mnarimpute.phrases import declaration
 from mnarimpute.table.intake import blanked
 
 Conditions = Mapping[Hashable, Condition]
@@ -23,7 +24,8 @@ def read_conditions(texts: Mapping[Hashable, str], data: pd.DataFrame) -> Condit
     except CycleError as cycle:
         raise RuleError(
             f"Whether {cycle.args[1][0]!r} applies depends on that column itself. Give the "
-            "condition in terms of earlier questions, or pass Column(applies='always')."
+            "condition in terms of earlier questions, or declare "
+            f"{declaration(cycle.args[1][0], 'applies', 'always')}."
         ) from None
     return {name: conditions[name] for name in order if name in conditions}
 

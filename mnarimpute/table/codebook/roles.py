@@ -11,7 +11,7 @@ from mnarimpute.arrays import Flags
 from mnarimpute.errors import DataError
 from mnarimpute.notices import Notice, notice
 from mnarimpute.numeric import as_numbers, holds_numbers
-from mnarimpute.phrases import declaration
+from mnarimpute.phrases import declaration, option
 from mnarimpute.table.codebook.codes import boundless, misread, stray_level
 from mnarimpute.table.codebook.kinds import infer_kind
 from mnarimpute.table.codebook.signs import gives_response_away
@@ -139,7 +139,7 @@ def _default_items(data: pd.DataFrame, declared: Declarations, roles: Roles) -> 
     read = ", ".join(f"{name!r} ({roles.kinds[name]})" for name in free[:10])
     raise DataError(
         f"No column can be imputed: {read or 'all have other roles'}. Name the `items`, or "
-        "correct a kind with columns={name: Column(kind=...)}."
+        f"correct a kind, as with {declaration('NAME', 'kind', 'nominal')}."
     )
 
 
@@ -150,7 +150,8 @@ def _check_named(data: pd.DataFrame, declared: Declarations, roles: Roles) -> No
     if len(roles.items) > MOST_COLUMNS:
         raise DataError(
             f"There are {len(roles.items):,} items, and the model can take {MOST_COLUMNS} columns "
-            "in all. Name fewer `items`; screen=True then chooses covariates among the rest."
+            f"in all. Name fewer `items`; {option('screen', True)} then chooses covariates among "
+            "the rest."
         )
     if both := [name for name in roles.items if name in (declared.covariates or ())]:
         raise DataError(f"Column {both[0]!r} is named as an item and as a covariate. Choose one.")
@@ -165,8 +166,7 @@ def _check_named(data: pd.DataFrame, declared: Declarations, roles: Roles) -> No
         if not roles.usable(name) and kind != "constant":
             raise DataError(
                 f"Column {name!r} was read as {kind}, which cannot be modelled. Convert it to "
-                f"numbers, declare it with columns={{{name!r}: Column(kind='nominal')}}, or leave "
-                "it out."
+                f"numbers, declare it with {declaration(name, 'kind', 'nominal')}, or leave it out."
             )
         unvouched = name in roles.items and stated.missing is None and kind == "ordinal"
         if unvouched and holds_numbers(data[name]) and (doubt := stray_level(data[name])):
@@ -201,7 +201,7 @@ def _find_skips(
             continue
         others_answered = (answers - (~blank & counted)) / max(main.sum() - counted, 1)
         if condition := skip_condition(name, blank, others_answered, filters):
-            roles.applies[name] = condition
+            roles.applies[name] = condition.text
             always = declaration(name, "applies", "always")
             roles.warnings.append(notice("skip", column=name, condition=condition, declared=always))
 
@@ -299,6 +299,6 @@ def _cut_to_size(
             f"There are {len(roles.items):,} items and {len(pool) + by_design:,} covariates, "
             f"and with {respondents:,} responding rows of {len(data):,} the model can take "
             f"{max(limit, 0):,} columns in all. Name fewer `items` or `covariates`, or let "
-            "screening choose the covariates with screen=True."
+            f"screening choose the covariates with {option('screen', True)}."
         )
     roles.covariates = pool

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.expressions import quoted
+from mnarimpute.notices import Quote
 from mnarimpute.numeric import as_numbers, holds_numbers
 
 _NEGATIVES = {"no", "n", "none", "never", "false", "0", "0.0"}
@@ -55,14 +56,14 @@ def as_filter(column: pd.Series, kind: str) -> Filter | None:
 
 def skip_condition(
     name: Hashable, blank: Flags, others_answered: Floats, filters: Iterable[Filter]
-) -> str | None:
+) -> Quote | None:
     """The condition under which an item applies, by the filter that explains most of its gaps.
 
     `others_answered` is each row's share of the other main items that have answers.
     """
     fitting = (f for f in filters if f.name != name and _skips(f, name, blank, others_answered))
     best = max(fitting, key=lambda f: f.skipped.sum(), default=None)
-    return None if best is None else best.condition
+    return best and Quote(best.condition, int(best.skipped.sum()), f"{quoted(best.name)} != …")
 
 
 def _skips(filter: Filter, name: Hashable, blank: Flags, others_answered: Floats) -> bool:

@@ -10,6 +10,7 @@ import pandas as pd
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError
 from mnarimpute.numeric import as_numbers, holds_numbers
+from mnarimpute.phrases import declaration
 from mnarimpute.table.codebook.codes import boundless
 from mnarimpute.table.codebook.kinds import ends_abruptly
 from mnarimpute.table.codebook.support import Support
@@ -100,7 +101,8 @@ def _checked_numbers(column: pd.Series, kind: str, declared: Column) -> Floats:
     if values.min() < 0 and (kind == "count" or declared.transform == "log"):
         raise DataError(
             f"Column {column.name!r} holds {values.min():g}, so it cannot be a count or have a "
-            "logarithm. Use transform='asinh', or declare a code with Column(missing=...)."
+            "logarithm. Use transform='asinh', or declare a code with "
+            f"{declaration(column.name, 'missing', [float(values.min())])}."
         )
     return values
 

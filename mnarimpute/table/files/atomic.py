@@ -129,4 +129,5 @@ def _as_file_error(path: Location) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise FileError(f"Cannot write {path}: {error.strerror or error}.") from error
+        shown = Path(path).name if Path(path).parent.suffix == ".partial" else path  # in a draft
+        raise FileError(f"Cannot write {shown}: {error.strerror or error}.") from error
