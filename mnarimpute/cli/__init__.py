@@ -9,17 +9,16 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from typing import Annotated, Any
 
 import typer
 
+import mnarimpute
 from mnarimpute.cli import terminal
-from mnarimpute.cli.demo import demo
-from mnarimpute.cli.explore import explore
+from mnarimpute.cli.commands import demo, explore, run, screen
 from mnarimpute.cli.options import FLAG
 from mnarimpute.cli.plan import plan
-from mnarimpute.cli.run import run
-from mnarimpute.cli.screen import screen
 from mnarimpute.errors import MnarImputeError, MnarImputeWarning
 
 # Some versions of typer bring their own copy of click, and none exports this class.
@@ -48,9 +47,7 @@ def _overview(
       mnarimpute run survey.csv --out results
     """
     if version:
-        from importlib.metadata import version as installed
-
-        typer.echo(f"mnarimpute {installed('mnarimpute')}")
+        typer.echo(f"mnarimpute {mnarimpute.__version__}")
         raise typer.Exit
 
 
@@ -62,7 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     earlier = signal.signal(signal.SIGTERM, _terminate)  # so drafts are removed
     try:
         with warnings.catch_warnings(action="always", category=MnarImputeWarning):
-            warnings.showwarning = terminal.warner()
+            once = cache(terminal.remark)
+            warnings.showwarning = lambda message, *_, **__: once("Warning", str(message))
             status = _status(arguments)
     finally:
         signal.signal(signal.SIGTERM, earlier)

@@ -1,7 +1,6 @@
 """From a command's file and options to its study, its table and its fit."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,12 @@ import pandas as pd
 from mnarimpute.cli import terminal
 from mnarimpute.cli.options import study_keys
 from mnarimpute.compiled import needs_compiling
-from mnarimpute.errors import FileError, SettingError
+from mnarimpute.errors import SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.saving import load
 from mnarimpute.imputation.storage.archive import is_saved_fit
 from mnarimpute.jobs import thread_count
 from mnarimpute.study import Study, read_study, study_of
-from mnarimpute.table.files import atomic_folder
 
 
 class Inputs:
@@ -57,21 +55,10 @@ class Inputs:
         self.study = self.study.updated({"seed": fit.seed, "m": self.study.m})
         return fit
 
-    @contextmanager
-    def output(self, out: Path, names: list[str], force: bool) -> Iterator[Path]:
-        """A folder to write in, whose files reach `out` together or not at all."""
-        with atomic_folder(out, force=force, names=names, protect=self.paths) as draft:
-            try:
-                yield draft
-            except FileError as error:
-                raise FileError(str(error).replace(str(draft), str(out))) from error
-
 
 def announce_compiling() -> None:
     if needs_compiling():
-        terminal.remark(
-            "Note", "The first run compiles the sampler, so it is slower than the rest."
-        )
+        terminal.remark("Note", "The first run compiles the sampler, so it takes longer.")
 
 
 def _require_agreement(study: Study, fit: Fit, file: Path) -> None:
@@ -80,7 +67,8 @@ def _require_agreement(study: Study, fit: Fit, file: Path) -> None:
     used = {**fit.arguments, "design": fit.design, "prior": fit.prior, "rng": fit.seed}
     used |= fit.data.attrs.get("reading", {})
     if other := [key for key, value in stated.items() if value != used.get(key)]:
+        key = "seed" if other[0] == "rng" else other[0]
         raise SettingError(
-            f"{file.name} was fitted with another setting of {other[0].replace('rng', 'seed')}. "
+            f"{file.name} was fitted with another setting of {key}. "
             "Leave that out, or give the survey file to fit it again."
         )

@@ -88,6 +88,7 @@ READING = Group(
         "text": Shared(list[str], NAMES, "Columns to keep as written."),
     },
 )
+COLUMNS = Group("Options", None, {name: MODEL.options[name] for name in ("items", "covariates")})
 FITTING = (MODEL, SAMPLER, DESIGN, READING)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+import mnarimpute as mi
 from mnarimpute.cli import terminal
 from mnarimpute.cli.options import FITTING, STUDY, File, Force, Threads, sharing, split
 from mnarimpute.errors import SettingError
@@ -51,10 +52,9 @@ def plan(
       mnarimpute plan firms.csv --weights w --total revenue \\
           --sizes 25,50,100 --tolerance 500000 --unit-cost 80
     """
-    import mnarimpute as mi
     from mnarimpute.cli.inputs import Inputs
     from mnarimpute.cli.results import show_fit, show_plan, with_identifiers
-    from mnarimpute.table.files import write_table
+    from mnarimpute.table.files import atomic_folder, write_table
 
     if not all(size.isdecimal() for size in split(sizes)):
         raise SettingError(f"--sizes takes whole numbers, as in 25,50,100; got {','.join(sizes)}.")
@@ -66,7 +66,8 @@ def plan(
         inputs.study = inputs.study.updated({"estimands": [entry]})
     with ExitStack() as stack:
         if out:
-            folder = stack.enter_context(inputs.output(out, OUTPUTS, force))
+            draft = atomic_folder(out, force=force, names=OUTPUTS, protect=inputs.paths)
+            folder = stack.enter_context(draft)
         stack.enter_context(_workers(scheduler))
         fit = inputs.fit(threads)
         estimands, rng = inputs.study.estimands_for(fit), inputs.study.rng(fit)
@@ -98,7 +99,7 @@ def plan(
             write_table(folder / "plan.csv", result.table, index=True)
             mi.plots.error_against_cost(result).savefig(folder / "plan.png")
     show_fit(fit)
-    terminal.say(f"Scenarios: {terminal.names([*scenarios])}")
+    terminal.say(f"Scenarios: {terminal.names(scenarios)}")
     show_plan(result)
     terminal.say(f"Seed {rng}." + (f" Wrote {', '.join(OUTPUTS)} in {out}." if out else ""))
 

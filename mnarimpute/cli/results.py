@@ -5,8 +5,9 @@ import pandas as pd
 from mnarimpute.cli import terminal
 from mnarimpute.followup import Plan
 from mnarimpute.imputation.fitted import Fit
+from mnarimpute.phrases import counted
 from mnarimpute.sensitivity import BASELINE, Sweep
-from mnarimpute.views.wording import counted, number
+from mnarimpute.views.wording import number
 
 _ENDS = ("lowest", "highest")
 
@@ -15,13 +16,6 @@ def with_interval(row: pd.Series) -> str:
     """An estimate and its interval, to the second digit of the standard error."""
     value, lower, upper = (number(row[k], row["std_error"]) for k in ("estimate", "lower", "upper"))
     return f"{value} ({lower} to {upper})"
-
-
-def by_row(table: pd.DataFrame, fit: Fit) -> pd.DataFrame:
-    """Number a table of the survey's rows from 1, as the completed data do, unless it has names."""
-    if not fit.data.index.equals(pd.RangeIndex(len(fit.data))):
-        return table
-    return table.set_axis(pd.Index(table.index + 1, name=".id"))
 
 
 def with_identifiers(calls: pd.DataFrame, fit: Fit) -> pd.DataFrame:
@@ -73,7 +67,7 @@ def show_sweep(sweep: Sweep) -> None:
     terminal.heading("If they are not: each item's imputations moved down and up")
     terminal.table(["Term", "Lowest estimate", "Highest estimate"], rows)
     if sweep.unreached:
-        terminal.say(f"Out of reach of the rules or the data: {terminal.names([*sweep.unreached])}")
+        terminal.say(f"Out of reach of the rules or the data: {terminal.names(sweep.unreached)}")
 
 
 def show_plan(plan: Plan) -> None:

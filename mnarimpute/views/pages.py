@@ -1,34 +1,24 @@
 """Filling the HTML templates. Every value is escaped; a plot alone goes in as markup."""
 
-from functools import cache
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from mnarimpute.views import wording
+from mnarimpute.phrases import counted, printable
+from mnarimpute.views.wording import number, percent, term_in_words
 
-
-@cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("mnarimpute.views"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "svg": lambda plot: Markup(plot.svg()),  # matplotlib escapes the text within
-        "plain": wording.plain,
-        "number": wording.number,
-        "percent": wording.percent,
-        "counted": wording.counted,
-        "thousands": "{:,}".format,
-        "in_words": wording.term_in_words,
-    }
-    return environment
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("mnarimpute.views"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {f.__name__: f for f in (counted, number, percent, printable, term_in_words)}
+_TEMPLATES.filters["svg"] = lambda plot: Markup(plot.svg())  # matplotlib escapes the text within
+_TEMPLATES.filters["thousands"] = "{:,}".format
 
 
 def fill(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+    return _TEMPLATES.get_template(template).render(values)

@@ -1,23 +1,17 @@
 """Numbers, terms and scenarios as a reader would say them."""
 
 import math
-import re
 from collections.abc import Hashable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 
-from mnarimpute.phrases import level_label
+from mnarimpute.inference.terms import Term, domain_label
+from mnarimpute.phrases import printable
 from mnarimpute.scenarios.kinds import Reweight, Scale, Scenario, Shift, Tilt, as_list
 from mnarimpute.sensitivity import TippingGrid, TippingPoint
 
 _SUFFIXES = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")]
 _WORDS = [(1e12, " trillion"), (1e9, " billion"), (1e6, " million")]
-_TERM = re.compile(r"(mean|total|sum|proportion|ratio)\((.*?)\)(?:\[(.*)\])?", re.DOTALL)
-
-
-def plain(name: object) -> str:
-    """A name on one line, without the control characters that SVG cannot hold."""
-    return "".join(c if c.isprintable() else " " for c in level_label(name))
 
 
 def number(value: float, error: float = 0.0) -> str:
@@ -38,13 +32,13 @@ def number(value: float, error: float = 0.0) -> str:
 
 
 def is_share(term: object) -> bool:
-    return str(term).startswith("proportion(")
+    return isinstance(term, Term) and term.statistic == "proportion"
 
 
 def value_of(term: Hashable, *values: float, error: float) -> str:
     """A term's value, or a range, to suit its standard error. A proportion is a percentage.
 
-    >>> value_of("proportion(exports=yes)", 0.31234, error=0.021)
+    >>> value_of(Term.of("proportion", "exports=yes", ["exports"], "yes"), 0.31234, error=0.021)
     '31.2%'
     >>> value_of("total(revenue)", 12_904_000, 15_331_000, error=580_000)
     '12.90 to 15.33 million'
@@ -93,21 +87,17 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if math.isfinite(share) else "–"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def term_in_words(term: Hashable) -> str:
     """A pooled table's term as a phrase.
 
-    >>> term_in_words("total(revenue)"), term_in_words("proportion(exports=yes)[region=N]")
-    ('the total of revenue', 'the share with exports=yes where region=N')
+    >>> term_in_words(Term.of("total", "revenue", ["revenue"], domain=[("region", "N")]))
+    'the total of revenue where region=N'
     """
-    if not (match := _TERM.fullmatch(str(term))):
-        return plain(term)
-    kind, subject, domain = match.groups()
-    opening = {"proportion": "share with", "ratio": "ratio"}.get(kind, f"{kind} of")
-    return plain(f"the {opening} {subject}" + (f" where {domain}" if domain else ""))
+    if not isinstance(term, Term) or term.statistic in ("quantile", "coefficient"):
+        return printable(term)
+    opening = {"proportion": "share with", "ratio": "ratio"}.get(term.statistic)
+    where = f" where {domain_label(term.domain)}" if term.domain else ""
+    return printable(f"the {opening or term.statistic + ' of'} {term.subject}{where}")
 
 
 def scenario_in_words(scenario: Scenario | Sequence[Scenario]) -> str:
@@ -117,7 +107,7 @@ def scenario_in_words(scenario: Scenario | Sequence[Scenario]) -> str:
     'Missing revenue is 20% higher than under MAR, for those who answered nothing.'
     """
     parts = [_assumption(part) + _whom(part) + "." for part in as_list(scenario)]
-    return plain(" ".join(parts)) or "Nonrespondents are like respondents who resemble them."
+    return printable(" ".join(parts)) or "Nonrespondents are like respondents who resemble them."
 
 
 def _assumption(scenario: Scenario) -> str:
@@ -128,16 +118,14 @@ def _assumption(scenario: Scenario) -> str:
             size = abs(float(delta))  # one that was typed is exact in a few digits
             shown = f"{size:,.15g}" if float(f"{size:.6g}") == size else number(size)
             return _moved(scenario, shown, float(delta) > 0)
-        case Tilt() if (
-            isinstance(scenario.gamma, Real) and abs(gamma := float(scenario.gamma)) < 50
-        ):
-            names = " or ".join(map(plain, scenario.columns))
-            cause, size = (f"Doubling {names}", math.log(2))
+        case Tilt() if isinstance(gamma := scenario.gamma, Real) and abs(float(gamma)) < 50:
+            names = " or ".join(map(printable, scenario.columns))
+            cause, size = f"Each unit of {names}", 1.0
             if scenario.level is not None:
-                cause, size = f"Having {names} = {plain(scenario.level)}", 1
-            elif not scenario.log:
-                cause, size = f"Each unit of {names}", 1
-            return f"{cause} multiplies the odds of nonresponse by {_ratio(size * gamma)}"
+                cause = f"Having {names} = {printable(scenario.level)}"
+            elif scenario.log:
+                cause, size = f"Doubling {names}", math.log(2)
+            return f"{cause} multiplies the odds of nonresponse by {_ratio(size * float(gamma))}"
         case Reweight(multiply=Mapping() as by_rank) if not scenario.uncertain:
             changes = ", ".join(f"rank {k} × {c:.3g}" for k, c in by_rank.items())
             return f"Nonrespondents fall into the ranked components with other weights: {changes}"
@@ -154,14 +142,12 @@ def _ratio(log_ratio: float) -> str:
 
 
 def _moved(scenario: Scale | Shift, amount: str, up: bool) -> str:
-    names = ", ".join(map(plain, scenario.columns))
+    names = ", ".join(map(printable, scenario.columns))
     verb = "is" if len(scenario.columns) == 1 else "are each"
     return f"Missing {names} {verb} {amount} {'higher' if up else 'lower'} than under MAR"
 
 
 def _whom(scenario: Scenario) -> str:
-    rows = {"unit": "nothing", "item": "in part"}.get(scenario.rows)
+    rows = {"unit": ", for those who answered nothing", "item": ", for those who answered in part"}
     where = f", where {scenario.where}" if isinstance(scenario.where, str) else ", in chosen rows"
-    return (f", for those who answered {rows}" if rows else "") + (
-        "" if scenario.where is None else where
-    )
+    return rows.get(scenario.rows, "") + where * (scenario.where is not None)

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 import mnarimpute as mi
 from mnarimpute.cli import main
 from mnarimpute.views.explorer import serving
-from mnarimpute.views.explorer.desk import Desk
 from mnarimpute.views.explorer.sliders import REACH, scenario_at
+from mnarimpute.views.explorer.state import ExplorerState
 from tests.views.conftest import DOLLARS, SCRIPT
 
 expect.set_options(timeout=20_000)
@@ -61,7 +61,7 @@ def test_sliders_move_the_estimate_and_the_study_repeats_it(explorer, survey_fil
     assert seen["lower"][0] < seen["MAR"][0]
     explorer.fill("#name", "lower")
     explorer.click("#keep-it")
-    expect(explorer.locator("#shelf")).to_contain_text("20% lower")
+    expect(explorer.locator("#kept_list")).to_contain_text("20% lower")
     assert explorer.inner_html("#distribution") != picture
     explorer.click("#reset")
     expect(explorer.locator("#words")).to_contain_text("Move a slider")
@@ -95,7 +95,7 @@ def test_names_are_text_and_nothing_is_fetched_from_elsewhere(page, address):
     move(page, "Tilt", 5, "odds of nonresponse by 2")
     page.fill("#name", SCRIPT)
     page.click("#keep-it")
-    expect(page.locator("#shelf td").first).to_have_text(SCRIPT)
+    expect(page.locator("#kept_list td").first).to_have_text(SCRIPT)
     expect(page.locator("#forest")).to_contain_text(SCRIPT)
     for name in (SCRIPT, DOLLARS):
         expect(page.locator("#distribution")).to_contain_text(name)
@@ -103,7 +103,7 @@ def test_names_are_text_and_nothing_is_fetched_from_elsewhere(page, address):
     assert page.locator("head > title").count() == 1
     assert all(url.startswith(address) for url in requests)
     page.click("[data-drop]")
-    expect(page.locator("#shelf")).to_be_empty()
+    expect(page.locator("#kept_list")).to_be_empty()
 
 
 def test_the_page_recovers_from_a_scenario_out_of_reach(explorer):
@@ -119,7 +119,7 @@ def test_the_page_recovers_from_a_scenario_out_of_reach(explorer):
 
 
 def test_only_positions_are_taken_from_the_browser(hostile):
-    sliders = Desk(hostile, {}, None, 2, 1).sliders
+    sliders = ExplorerState(hostile, {}, None, 2, 1).sliders
     still = [0] * len(sliders)
     assert scenario_at(sliders, still, "all") == []
     for wrong in ("__import__('os')", 0.5, True, None, REACH + 1, [1]):

@@ -15,8 +15,7 @@ from matplotlib.text import Text
 
 import mnarimpute as mi
 from mnarimpute.followup import Plan
-from mnarimpute.views.binning import Cloud, density, histogram
-from mnarimpute.views.rulers import Ruler
+from mnarimpute.views.binning import AxisScale, Points, density, histogram
 from tests.views.conftest import DOLLARS, SCRIPT
 
 
@@ -170,9 +169,9 @@ numbers = st.lists(st.floats(-1e12, 1e12).map(lambda x: round(x, 6)), min_size=1
 @given(numbers)
 def test_no_bin_stands_for_fewer_than_five_rows(values):
     values = np.array(values)
-    ruler = Ruler.of([values[None]], 5)
-    assert ruler.low < ruler.high
-    shares = histogram(Cloud(values[None, None], np.ones(len(values))), ruler, 12, 5)
+    scale = AxisScale.of([values[None]], 5)
+    assert scale.low < scale.high
+    shares = histogram(Points(values[None, None], np.ones(len(values))), scale, 12, 5)
     assert shares.sum() == pytest.approx(1)
     assert all(sum(run) * len(values) > 5 - 1e-9 for _, run in itertools.groupby(shares))
 
@@ -183,9 +182,9 @@ def test_pictures_do_not_depend_on_the_extremes(skewed):
     values = np.exp(2 * values) if skewed else values
 
     def pictures(giant):
-        cloud = Cloud(np.append(values, np.full((2, 1, 1), giant), axis=2), np.ones(201))
-        across, up = (Ruler.of([side], 5) for side in cloud.values)
-        return across, histogram(cloud, across, 15, 5), density(cloud, across, up, 5)
+        points = Points(np.append(values, np.full((2, 1, 1), giant), axis=2), np.ones(201))
+        across, up = (AxisScale.of([side], 5) for side in points.values)
+        return across, histogram(points, across, 15, 5), density(points, across, up, 5)
 
     near, far = pictures(1e5), pictures(1e9)
     assert near[0] == far[0]

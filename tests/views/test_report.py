@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import mnarimpute as mi
-from mnarimpute.views.binning import Rows
-from mnarimpute.views.report.discretion import discreet
+from mnarimpute.notices import UNQUOTED, Quote, notice, recording
+from mnarimpute.views.report.disclosure import disclosed
 from tests.views.conftest import DOLLARS, SCRIPT
 from tests.views.test_plots import plan_for
 
@@ -113,39 +113,119 @@ def test_it_holds_nothing_of_single_rows(quick_fit, report):
     centres = re.findall(r"[\d,]{5,}", words(markup, "components"))
     assert all(int(centre.replace(",", "")) < 50_000 for centre in centres)
 
-    unguarded = report(fit, min_rows=1, **options)
-    assert "astronaut" in unguarded
-    assert "Hamlet" in unguarded
+    uncontrolled = report(fit, min_rows=1, **options)
+    assert "astronaut" in uncontrolled
+    assert "Hamlet" in uncontrolled
+
+
+@pytest.fixture(scope="module")
+def sparse(quick_fit):
+    """Rare levels in an item, an ordinal scale, a covariate, a filter and a domain."""
+    rng = np.random.default_rng(7)
+    survey = pd.DataFrame(np.exp(rng.normal(5, 1, (200, 2))).round(3), columns=["pay", "car_cost"])
+    survey["job"] = ["astronaut", *rng.choice(["clerk", "cook"], 199)]
+    grades = ["low", "high", "Admiral"]
+    survey["grade"] = pd.Categorical([grades[2], *rng.choice(grades[:2], 199)], grades, True)
+    survey["car"] = ["NEVER"] * 3 + ["yes"] * 197
+    survey.loc[:2, "car_cost"] = None
+    survey.iloc[140:] = None
+    survey["town"] = ["Hamlet", *["City"] * 139, *["Remote"] * 60]
+    survey.loc[5, "town"] = "Remote"  # many rows, but one answer
+    with recording():
+        return quick_fit(survey, list(survey)[:5], covariates=[])
+
+
+def test_rare_levels_stay_out_of_terms_notes_and_warnings(sparse, report):
+    estimands = [mi.Mean("pay", by="town"), mi.Regression("pay ~ job")]
+    options = {"estimand": estimands, "scenarios": {"up": mi.Scale("pay", 2)}}
+    text, everything = (words(report(sparse, min_rows=n, **options)) for n in (5, 1))
+    for secret in ("Hamlet", "Remote", "Admiral", "NEVER", "asinh(y"):
+        assert secret not in text
+    for secret in ("Hamlet", "Remote", "Admiral", "NEVER"):
+        assert secret in everything
+    for kept in ("mean(pay)[town=City]", "job[T.cook]", "low < high < …", "only where car != …"):
+        assert kept in text
+
+
+def test_a_coefficient_of_a_rare_level_is_withheld(sparse, report):
+    options = {"estimand": mi.Regression("pay ~ town"), "scenarios": [mi.MAR()]}
+    assert "Hamlet" in report(sparse, min_rows=1, **options)
+    assert "Hamlet" not in report(sparse, **options)
+
+
+def test_labels_without_terms_fail_safe(sparse, report, tmp_path):
+    def analysis(table):
+        return mi.estimate(table, [mi.Mean("pay"), mi.Mean("pay", by="town")])
+
+    text = words(report(sparse, estimand=analysis, scenarios=[mi.MAR()]))
+    assert "town=" not in text
+    assert "mean(pay)" in text
+
+    by_town = mi.Mean("pay", by="town")
+    with recording():
+        mi.compare(sparse, [mi.MAR()], by_town, m=3, rng=1).to_csv(tmp_path / "table.csv")
+    table = pd.read_csv(tmp_path / "table.csv", index_col=[0, 1])
+    assert "town=" not in report(sparse, results=table)
+    text = words(report(sparse, results=table, estimand=by_town))
+    assert "the mean of pay where town=City" in text
+    assert "Hamlet" not in text
+
+
+def test_compare_and_sweep_keep_their_terms(weighted):
+    estimand = mi.Mean("y", by="h")
+    compared = mi.compare(weighted, [mi.MAR()], estimand, m=2, rng=1)
+    for table in (compared, mi.sweep(weighted, estimand, m=2, rng=1).table):
+        assert table.attrs["terms"]["mean(y)[h=1]"].domain == (("h", 1),)
 
 
 @pytest.mark.parametrize(
-    ("warning", "secret", "kept"),
+    ("kind", "facts", "secret", "kept"),
     [
-        ("8 have a level of 'kind' that no one has, such as 'Ann'. It is", "Ann", "has. It is"),
-        ("A level of 'kind', such as np.int64(4711). Its effect", "4711", "'kind'. Its effect"),
-        ("Column 'kind' holds 99999 in 2 rows. Column(missing=[99999])", "99999", "in 2 rows"),
-        ("'kind' holds numbers as text, among them \"O'Neil\". Convert", "Neil", "text. Convert"),
-        ("The error of 'mean(y)[town=Hamlet]' where `region` != 'north'", "Hamlet", "'north'"),
+        ("unseen level", {"rows": 8, "example": Quote("'Ann'", 8)}, "Ann", "level of 'kind'"),
+        ("unseen level", {"rows": 1, "example": Quote("4711", 1)}, "4711", "1 new row"),
+        ("numbers as text", {"example": Quote("O'Neil", 1), "declared": ""}, "Neil", "Convert"),
+        ("largest value", {"terms": ["y[town=Hamlet]", "y[town=City]"]}, "Hamlet", "City"),
     ],
 )
-def test_warnings_lose_the_cells_that_they_quote(hostile, warning, secret, kept):
-    said = discreet(warning, Rows(hostile), [])
-    assert secret not in said
-    assert kept in said
+def test_warnings_lose_the_cells_that_they_quote(kind, facts, secret, kept):
+    own = notice(kind, column="kind", **facts)
+    for warning in (own, notice("in group", group=Quote(secret, 4), notice=own)):
+        said = disclosed(warning, 5, ["y[town=City]"])
+        assert secret not in said
+        assert kept in said
+        assert secret in disclosed(warning, 1, [])
 
 
-def test_warnings_keep_only_the_values_that_many_rows_share(hostile):
-    least, rows = hostile.data[DOLLARS].min(), Rows(hostile)
-    assert discreet(f"Only where `{DOLLARS}` >= {least}.", rows, []).endswith(">= ….")
-    for harmless in (f"Only where {DOLLARS} >= 0.5.", "Column 'kind' holds -99 in 1,200 rows."):
-        assert discreet(harmless, rows, []) == harmless
+@pytest.mark.parametrize(
+    ("codes", "shown"),
+    [([99999] * 2, False), ([99999] * 12, True), ([-99] * 9 + [99999] * 2, False)],
+)
+def test_warnings_keep_only_the_values_that_many_rows_share(codes, shown):
+    with pytest.raises(mi.DataError) as refusal:
+        mi.fit(pd.DataFrame({"y": [*codes, *np.linspace(1, 40, 99), None]}))
+    (warning,) = refusal.value.args
+    assert "99999" in warning
+    assert ("99999" in disclosed(warning, 5, [])) == shown
+
+
+def test_a_bound_that_few_rows_lie_on_is_withheld(quick_fit, report):
+    table = pd.DataFrame({"y": [77.125, 90, *np.linspace(1, 40, 60), None, None]})
+    with recording():
+        fit = quick_fit(table, columns={"y": mi.Column(bounds=(0, 77.125))})
+    assert "77.125" in fit.warnings[0]
+    markup = report(fit, scenarios=[mi.MAR()], tipping=[])
+    assert "break the bounds of 'y'" in words(markup)
+    assert "77.125" not in words(markup)
 
 
 def test_the_fits_warnings_are_told(hostile, report):
-    fit = replace(hostile, warnings=["A level of 'kind' is odd, such as 'Ann'."])
+    unseen = notice("unseen level", rows=1, column="kind", example=Quote("'Ann'", 1))
+    fit = replace(hostile, warnings=[unseen, "A bare sentence about Bob."])
     text = words(report(fit, scenarios=[mi.MAR()], tipping=[]))
-    assert "A level of 'kind' is odd." in text
+    assert "have a level of 'kind' that the fit has not seen" in text
+    assert UNQUOTED in text
     assert "Ann" not in text
+    assert "Bob" not in text
 
 
 def small_tables():

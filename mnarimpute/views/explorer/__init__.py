@@ -54,11 +54,10 @@ def serving(
 ) -> Iterator[str]:
     """Serve the explorer from a thread while the block lasts, and yield its address."""
     require_shiny()
-    from mnarimpute.views.explorer.app import make_app
-    from mnarimpute.views.explorer.desk import Desk
-    from mnarimpute.views.explorer.loopback import on_loopback
+    from mnarimpute.views.explorer.app import on_loopback
+    from mnarimpute.views.explorer.state import ExplorerState
 
-    with on_loopback(make_app(Desk(fit, scenarios or {}, estimand, m, rng)), port) as address:
+    with on_loopback(ExplorerState(fit, scenarios or {}, estimand, m, rng), port) as address:
         yield address
 
 

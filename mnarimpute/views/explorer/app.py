@@ -1,136 +1,181 @@
-"""The Shiny app: what the page sends, and what it is sent back."""
+"""The Shiny app. It hands out confidential rows, so it answers only this machine's own pages."""
 
+import socket
+import tempfile
+import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
+import uvicorn
 from shiny import App, Inputs, Outputs, Session, reactive, render, req, ui
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
-from mnarimpute.errors import MnarImputeError
+from mnarimpute.errors import MnarImputeError, SettingError, require_count
+from mnarimpute.inference import Estimand
+from mnarimpute.phrases import printable
+from mnarimpute.table.files import write_completed
 from mnarimpute.views import plots
-from mnarimpute.views.explorer.desk import (
+from mnarimpute.views.explorer.sliders import REACH, WHOM, scenario_at
+from mnarimpute.views.explorer.state import (
     CURRENT,
     LONGEST_NAME,
     MOST_KEPT,
-    Desk,
-    Outcome,
-    Term,
+    ExplorerState,
+    ScenarioResult,
     free_name,
+    term_table,
 )
-from mnarimpute.views.explorer.sliders import REACH, WHOM, scenario_at
 from mnarimpute.views.pages import fill
-from mnarimpute.views.wording import plain, scenario_in_words, value_of
+from mnarimpute.views.wording import is_share, number, scenario_in_words, value_of
 
+HOST = "127.0.0.1"
 Entry = TypeVar("Entry")
 
 
-def make_app(desk: Desk) -> App:
-    """Each browser tab has its own sliders and its own kept scenarios."""
-    body = fill("explorer.html", desk=desk, reach=REACH, whom=WHOM, longest_name=LONGEST_NAME)
+@contextmanager
+def on_loopback(state: ExplorerState, port: int) -> Iterator[str]:
+    """Run the app in a thread, since a notebook's own event loop is taken."""
+    require_count("port", port, 0, 65_535)
+    body = fill("explorer.html", state=state, reach=REACH, whom=WHOM, longest_name=LONGEST_NAME)
     head = ui.head_content(
         ui.tags.title("mnarimpute explorer"),
         ui.tags.meta(name="viewport", content="width=device-width, initial-scale=1"),
         ui.tags.link(rel="icon", href="data:,"),
     )
-    return App(ui.TagList(head, ui.HTML(body)), partial(_serve, desk))
-
-
-def _serve(desk: Desk, input: Inputs, output: Outputs, session: Session) -> None:
-    kept = reactive.value(dict(desk.given))
-
-    @reactive.calc
-    def term() -> Term:
-        return _chosen(desk.terms, input.term())
-
-    @reactive.calc
-    def item() -> Hashable:
-        return _chosen(desk.items, input.item())
-
-    @reactive.calc
-    def imputed() -> Outcome:
-        scenario = scenario_at(desk.sliders, input.positions(), input.whom())
-        return desk.outcome(scenario) if scenario else desk.mar
-
-    @reactive.calc
-    def attempt() -> Outcome | MnarImputeError:
+    app = _own_pages_only(App(ui.TagList(head, ui.HTML(body)), partial(_serve, state)))
+    try:
+        listener = socket.create_server((HOST, port))
+    except OSError as error:
+        raise SettingError(
+            f"Cannot listen on port {port}: {error.strerror}. Choose another, or 0 for any."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or small replies wait 40 ms
+    config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=1)
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    with listener:
+        thread.start()
         try:
-            imputed().pooled(term().estimand)
+            yield f"http://{HOST}:{listener.getsockname()[1]}/"
+        finally:
+            server.should_exit = True
+            thread.join(5)
+
+
+def _own_pages_only(app: ASGIApp) -> ASGIApp:
+    """Any site that the user visits can address loopback, but its name shows in the headers."""
+
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        answer = app
+        if scope["type"] != "lifespan":
+            headers = Headers(scope=scope)
+            host = headers.get("host", "")
+            local = host.partition(":")[0] in (HOST, "localhost")
+            if not local or headers.get("origin") not in (None, f"http://{host}"):
+                refusal = PlainTextResponse("The explorer answers only its own page.", 403)
+                answer = refusal if scope["type"] == "http" else WebSocketClose()
+        await answer(scope, receive, send)
+
+    return checked
+
+
+def _serve(state: ExplorerState, input: Inputs, output: Outputs, session: Session) -> None:
+    """Each browser tab has its own sliders and its own kept scenarios."""
+    kept, mar = reactive.value(dict(state.given)), {"MAR": state.mar}
+
+    def term() -> tuple[Hashable, Estimand]:
+        return _chosen(state.terms, input.term())
+
+    def pair() -> list[Hashable]:
+        names = state.rows.numeric_columns(_chosen(state.items, input.item()))
+        req(len(names) > 1)
+        return names[:2]
+
+    @reactive.calc
+    def imputed() -> ScenarioResult:
+        scenario = scenario_at(state.sliders, input.positions(), input.whom())
+        return state.impute(scenario) if scenario else state.mar
+
+    @reactive.calc
+    def problem() -> str | None:
+        try:
+            imputed().pooled(term()[1])
         except MnarImputeError as error:
-            return error
-        return imputed()
+            return str(error)
+        return None
 
-    def moved() -> dict[str, Outcome]:
+    def moved() -> dict[str, ScenarioResult]:
         """The sliders' scenario, unless it is MAR or out of reach."""
-        outcome = attempt()
-        return (
-            {CURRENT: outcome} if isinstance(outcome, Outcome) and outcome is not desk.mar else {}
-        )
-
-    def outcomes() -> dict[str, Outcome]:
-        return {"MAR": desk.mar, **kept(), **moved()}
+        return {} if problem() or imputed() is state.mar else {CURRENT: imputed()}
 
     @render.ui
     def summary() -> ui.HTML:
-        outcome = attempt()
-        if isinstance(outcome, MnarImputeError):
-            return ui.HTML(fill("summary.html", problem=str(outcome)))
-        return ui.HTML(fill("summary.html", **_summary(desk, outcome, term())))
+        values = {} if problem() else _summary(state.mar, imputed(), *term())
+        return ui.HTML(fill("summary.html", problem=problem(), **values))
 
     @render.ui
     def forest() -> ui.HTML:
-        return ui.HTML(plots.forest(desk.table(outcomes(), term())).svg())
+        return ui.HTML(plots.forest(term_table(mar | kept() | moved(), *term())).svg())
 
     @render.ui
     def distribution() -> ui.HTML:
-        shown = {name: own.imputations for name, own in ({"MAR": desk.mar} | moved()).items()}
-        return ui.HTML(plots.distributions(shown, [item()]).svg())
+        shown = {name: own.imputations for name, own in (mar | moved()).items()}
+        return ui.HTML(plots.distributions(shown, [_chosen(state.items, input.item())]).svg())
 
     @render.ui
     def contours() -> ui.HTML:
-        ((name, outcome),) = (moved() or {"MAR": desk.mar}).items()
-        pair = req(desk.pair(item()))
-        return ui.HTML(plots.contours({name: outcome.imputations}, *pair).svg())
+        shown = {name: own.imputations for name, own in (moved() or mar).items()}
+        return ui.HTML(plots.contours(shown, *pair()).svg())
 
     @render.ui
     def components() -> ui.HTML:
-        return ui.HTML(plots.components(desk.fit, req(desk.pair(item())), min_rows=1).svg())
+        return ui.HTML(plots.components(state.fit, pair(), min_rows=1).svg())
 
     @render.ui
-    def shelf() -> ui.HTML:
+    def kept_list() -> ui.HTML:
         words = {name: scenario_in_words(own.imputations.scenarios) for name, own in kept().items()}
-        return ui.HTML(fill("shelf.html", kept=words, most=MOST_KEPT))
+        return ui.HTML(fill("kept.html", kept=words, most=MOST_KEPT))
 
     @reactive.effect
     @reactive.event(input.keep)
     def _keep() -> None:
         if moved() and isinstance(input.keep(), str) and len(kept()) < MOST_KEPT:
-            kept.set({**kept(), free_name(plain(input.keep()), kept()): moved()[CURRENT]})
+            kept.set({**kept(), free_name(printable(input.keep()), kept()): moved()[CURRENT]})
 
     @reactive.effect
     @reactive.event(input.drop)
     def _drop() -> None:
         dropped = _chosen(list(kept()), input.drop())
-        kept.set({name: outcome for name, outcome in kept().items() if name != dropped})
+        kept.set({name: result for name, result in kept().items() if name != dropped})
 
-    def to_save() -> dict[str, Outcome]:
+    def to_save() -> dict[str, ScenarioResult]:
         """Without the sliders' scenario if it has just been kept under a name."""
-        return {"MAR": desk.mar, **kept()} | {
-            name: outcome for name, outcome in moved().items() if outcome not in kept().values()
-        }
+        return kept() | {n: own for n, own in moved().items() if own not in kept().values()}
 
-    def offer(name: str, file: str | Callable[[], str], content: Callable[[], bytes]) -> None:
-        @output(id=name)
-        @render.download_link(filename=file)
-        def _() -> Iterator[bytes]:
-            yield content()
+    @render.download_link(filename="study.toml")
+    def study() -> Iterator[str]:
+        yield state.study(mar | to_save())
 
-    offer("study", "study.toml", lambda: desk.study(to_save()))
-    offer("report", "report.html", lambda: desk.report(to_save(), term()))
-    offer(
-        "completed",
-        lambda: "completed.csv" if moved() else "completed-MAR.csv",
-        lambda: desk.completed(moved().get(CURRENT, desk.mar)),
-    )
+    @render.download_link(filename="report.html")
+    def report() -> Iterator[bytes]:
+        yield _written("report.html", lambda path: state.write_report(path, to_save(), *term()))
+
+    @render.download_link(filename=lambda: "completed.csv" if moved() else "completed-MAR.csv")
+    def completed() -> Iterator[bytes]:
+        tables = moved().get(CURRENT, state.mar).imputations
+        yield _written("completed.csv", lambda path: write_completed(path, tables.original, tables))
+
+
+def _written(name: str, write: Callable[[Path], None]) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        write(Path(folder, name))
+        return Path(folder, name).read_bytes()
 
 
 def _chosen(entries: Sequence[Entry], position: Any) -> Entry:
@@ -140,19 +185,20 @@ def _chosen(entries: Sequence[Entry], position: Any) -> Entry:
     return by_position[position]
 
 
-def _summary(desk: Desk, outcome: Outcome, term: Term) -> dict[str, Any]:
-    table = desk.table({"mar": desk.mar, "now": outcome}, term).droplevel("term")
-    mar, now = table.to_dict("records")
-    shown = partial(value_of, term.name, error=mar["std_error"])
-    change = now["estimate"] - mar["estimate"]
+def _summary(
+    mar: ScenarioResult, now: ScenarioResult, term: Hashable, estimand: Estimand
+) -> dict[str, Any]:
+    before, after = term_table({"mar": mar, "now": now}, term, estimand).to_dict("records")
+    change, error = after["estimate"] - before["estimate"], before["std_error"]
+    shown = partial(value_of, term, error=error)
+    size = f"{number(100 * change, 100 * error)} points" if is_share(term) else shown(change)
     return {
-        "problem": None,
-        "term": term.name,
-        "now": now,
-        "mar": mar,
+        "term": term,
+        "now": after,
+        "mar": before,
         "shown": shown,
-        "change": "+" * (change > 0) + shown(change).replace("%", " points"),
-        "words": scenario_in_words(outcome.imputations.scenarios),
-        "departs": outcome is not desk.mar,
-        "warnings": list(dict.fromkeys(outcome.warnings)),
+        "change": "+" * (change > 0) + size,
+        "words": scenario_in_words(now.imputations.scenarios),
+        "departs": now is not mar,
+        "warnings": list(dict.fromkeys(now.warnings)),
     }

@@ -12,12 +12,12 @@ import numpy as np
 
 from mnarimpute.errors import ScenarioError, SettingError
 from mnarimpute.imputation.fitted import Fit
+from mnarimpute.phrases import printable
 from mnarimpute.scenarios.kinds import Reweight, Scale, Scenario, Shift, Tilt
 from mnarimpute.scenarios.tilting import heavy_tails
 from mnarimpute.sensitivity.ladder import ladder
-from mnarimpute.views.binning import Rows
-from mnarimpute.views.rulers import round_step
-from mnarimpute.views.wording import number, percent, plain
+from mnarimpute.views.binning import WeightedRows, round_step
+from mnarimpute.views.wording import number, percent
 
 REACH = 10  # positions run from −REACH to REACH, and 0 is MAR
 RATIOS = [1.1, 1.25, 1.5, 1.75, 2, 2.5, 3, 4, 6, 10]
@@ -38,21 +38,21 @@ class Slider(NamedTuple):
     rank: int = 0
 
 
-def component_sliders(fit: Fit, rows: Rows) -> Iterator[Slider]:
+def component_sliders(fit: Fit, rows: WeightedRows) -> Iterator[Slider]:
     table = fit.components()
     j = next((j for j, name in enumerate(fit.items) if rows.is_numeric(name)), 0)
     for rank, (weight, centre) in enumerate(table.iloc[:, [0, 2 + j]].to_numpy(object), 1):
-        typical = number(centre) if isinstance(centre, float) else plain(centre)
-        hint = f"{percent(weight)} · {typical} {plain(fit.items[j])}"
+        typical = number(centre) if isinstance(centre, float) else printable(centre)
+        hint = f"{percent(weight)} · {typical} {printable(fit.items[j])}"
         yield Slider(f"Rank {rank}", hint, _FACTORS, _TIMES, rank=rank)
 
 
-def item_sliders(fit: Fit, rows: Rows, item: Hashable) -> Iterator[Slider]:
+def item_sliders(fit: Fit, rows: WeightedRows, item: Hashable) -> Iterator[Slider]:
     """Shift, scale and tilt for a number; for a category, the odds of one level."""
     logs = [math.log(factor) for factor in _FACTORS]
     usual = next(ladder(rows.incomplete, item)).scenario
     if isinstance(usual, Tilt) and usual.level is not None:
-        hint = f"odds of {plain(usual.level)}"
+        hint = f"odds of {printable(usual.level)}"
         yield Slider("Tilt", hint, logs, _TIMES, item, partial(Tilt, item, level=usual.level))
         return
     observed = rows.observed(item).values.ravel()
@@ -62,8 +62,8 @@ def item_sliders(fit: Fit, rows: Rows, item: Hashable) -> Iterator[Slider]:
         deltas = [float(f"{k * round_step(spread / REACH / 1.5):.6g}") for k in _STEPS]
         shown = ["+" * (delta > 0) + number(delta) for delta in deltas]
         yield Slider("Shift", "in its own units", deltas, shown, item, partial(Shift, item))
-        factors, shown = [(20 + k) / 20 for k in _STEPS], [f"{5 * k:+}%" for k in _STEPS]
-        shown = [text.replace("-", "−").replace("+0", "0") for text in shown]
+        factors = [(20 + k) / 20 for k in _STEPS]
+        shown = [f"{'+' * (k > 0)}{number(5 * k)}%" for k in _STEPS]
         yield Slider("Scale", "in percent", factors, shown, item, partial(Scale, item))
     heavy = any(heavy_tails(fit.predictive, item))
     log = bool(observed.min() >= 0 and observed.any() and (heavy or isinstance(usual, Scale)))

@@ -7,24 +7,22 @@ that a figure takes, which the report and the explorer cannot spare.
 import io
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, wraps
-from typing import Any, ParamSpec
+from functools import lru_cache
+from typing import Any
 
 import matplotlib
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import Formatter, MaxNLocator, NullLocator
 
-from mnarimpute.errors import SettingError
-from mnarimpute.views.rulers import Ruler
-from mnarimpute.views.wording import compact, is_share, plain
+from mnarimpute.phrases import printable
+from mnarimpute.views.binning import AxisScale
+from mnarimpute.views.wording import compact
 
 # Okabe and Ito's palette for colour-blind readers. Dashes and markers say the same again.
 BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
@@ -34,7 +32,6 @@ MARKERS = "oDs^vP"
 INK, MUTED, GREY, PALE = "#1f2933", "#616e7c", "#c3cad2", "#edf0f3"
 SIZE, WIDTH, LINE = 9, 9.0, 0.2  # points of text; inches of a full figure and of a line of text
 
-_STEPS = [1, 2, 5, 10]
 _STYLE: Any = {
     "font.size": SIZE,
     "font.family": "sans-serif",
@@ -56,11 +53,11 @@ _STYLE: Any = {
     "axes.titlesize": SIZE,
     "axes.titleweight": "bold",
     "axes.titley": 1.0,
+    "legend.frameon": False,
     "legend.fontsize": SIZE,
     "svg.fonttype": "none",
     "svg.hashsalt": "mnarimpute",
 }
-Arguments = ParamSpec("Arguments")
 
 
 class Plot(Figure):
@@ -69,7 +66,7 @@ class Plot(Figure):
     def svg(self) -> str:
         """An <svg> element, with its text as text."""
         page = io.StringIO()
-        with _style():
+        with styled():
             nothing = dict.fromkeys(["Creator", "Date", "Format", "Type"])
             self.canvas.print_figure(page, format="svg", metadata=nothing)
         return "<svg" + page.getvalue().partition("<svg")[2]
@@ -78,83 +75,62 @@ class Plot(Figure):
 
 
 @contextmanager
-def _style() -> Iterator[None]:
+def styled() -> Iterator[None]:
+    """Draw in the package's style, and leave the user's settings as they were."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser has more fonts
         yield
 
 
-def styled(plot: Callable[Arguments, Plot]) -> Callable[Arguments, Plot]:
-    """Draw in the package's style, and leave the user's settings as they were."""
-
-    @wraps(plot)
-    def draw(*arguments: Arguments.args, **options: Arguments.kwargs) -> Plot:
-        with _style():
-            return plot(*arguments, **options)
-
-    return draw
-
-
-def require_kind(given: object, kind: type, maker: str) -> None:
-    if not isinstance(given, kind):
-        raise SettingError(f"Give the result of {maker}; got a {type(given).__name__}.")
-
-
-def series(number: int) -> dict[str, Any]:
-    """The colour and dashes of the nth line."""
-    return {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number % len(DASHES)]}
-
-
-def marker(number: int) -> str:
-    return MARKERS[number % len(MARKERS)]
-
-
-def ramp(*colours: str) -> Colormap:
-    return LinearSegmentedColormap.from_list("ramp", colours)
+def series(number: int, *, marked: bool = False) -> dict[str, Any]:
+    """The colour, dashes and marker of the nth line."""
+    style = {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number % len(DASHES)]}
+    return style | {"marker": MARKERS[number % len(MARKERS)], "ms": 4.5} if marked else style
 
 
 def panels(
-    count: int,
-    *,
-    height: float = 1.7,
-    width: float | None = None,
-    columns: int = 3,
-    margin: float = 0.0,
-    pads: tuple[float, float, float, float] = (0.65, 0.25, 0.3, 0.5),
-    keys: Sequence[tuple[Artist, object]] = (),
-    note: str = "",
+    titles: Sequence[object], height: float, width: float | None = None, columns: int = 3
 ) -> tuple[Plot, list[Axes]]:
-    """A grid of axes, each `height` tall, with `pads` to its left, right, top and bottom.
-
-    `margin` is room for labels left of the grid, `keys` go in a legend above, and `note` below.
-    """
-    columns = 2 if count == 4 and columns == 3 else max(min(count, columns), 1)
-    width = width or (WIDTH if columns > 1 else WIDTH / 2)
-    left, right, top, bottom = pads
-    labels = [shortened(label, min(3.4, width - 0.8)) for _, label in keys]
-    room = max(map(text_width, labels), default=0) + 0.6
-    across = len(labels)
-    if sum(text_width(label) + 0.55 for label in labels) > width - 0.1:
-        across = max(int(width / room), 1)
-    head = math.ceil(len(labels) / across) * LINE + 0.1 if labels else 0
-    cell, step = (width - margin) / columns, top + height + bottom
-    total = head + math.ceil(count / columns) * step + LINE * bool(note)
-    figure = Plot(figsize=(width, total))
-    axes = []
-    for place in range(count):
-        row, column = divmod(place, columns)
-        x, y = margin + column * cell + left, total - head - row * step - top - height
-        ax = figure.add_axes((x / width, y / total, (cell - left - right) / width, height / total))
+    """A grid of axes, each `height` inches tall, to draw on and then pass to `finished`."""
+    columns = 2 if len(titles) == 4 and columns == 3 else max(min(len(titles), columns), 1)
+    width, rows = width or (WIDTH if columns > 1 else WIDTH / 2), math.ceil(len(titles) / columns)
+    figure = Plot(figsize=(width, rows * height))
+    figure.subplots_adjust(0, 0, 1 - 0.9 * columns / width, 1, 0, 0)  # about their final size
+    for place, title in enumerate(titles, 1):
+        ax = figure.add_subplot(rows, columns, place, title=printable(title))
         ax.tick_params(color=MUTED, labelcolor=INK, labelsize=SIZE - 1, length=3)
-        axes.append(ax)
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set(major_locator=RoundTicks(steps=[1, 2, 5, 10]), major_formatter=Compact())
+    return figure, figure.axes
+
+
+def finished(figure: Plot, keys: Mapping[Any, Any], *notes: str, right: float = 0.25) -> Plot:
+    """Put a legend of `keys` above and the notes below, and make room for every label."""
+    (width, height), axes = figure.get_size_inches(), figure.axes
+    labels = [shortened(key, min(3.4, width - 0.8)) for key in keys]
+    sizes, head, foot = [text_width(label) + 0.55 for label in labels], 0.0, LINE * any(notes)
     if keys:
-        handles = [handle for handle, _ in keys]
-        figure.legend(
-            handles, labels, loc="upper left", ncols=across, frameon=False, columnspacing=1.4
-        )
-    if note:
-        figure.text(0.1 / width, 0.06 / total, shortened(note, width), size=SIZE - 1, color=MUTED)
-    return figure, axes
+        across = len(keys) if sum(sizes) < width - 0.1 else max(int(width / max(sizes)), 1)
+        head = math.ceil(len(keys) / across) * LINE + 0.1
+        figure.legend(keys.values(), labels, loc="upper left", ncols=across, columnspacing=1.4)
+    ticks = [
+        max((text_width(tick.get_text()) for ax in axes for tick in read(ax)), default=0)
+        for read in (Axes.get_xticklabels, Axes.get_yticklabels)
+    ]
+    left = max(ticks[0] / 2, ticks[1] + 0.15 + LINE * any(map(Axes.get_ylabel, axes)))
+    right = max(ticks[0] / 2, right)
+    top = 0.35 if any(ax.get_title("left") for ax in axes) else 0.1
+    bottom = 0.3 + LINE * any(map(Axes.get_xlabel, axes))
+    rows, columns = axes[0].get_gridspec().get_geometry()  # type: ignore[union-attr]
+    total, inside = head + height + rows * (top + bottom) + foot, width / columns - left - right
+    figure.set_figheight(total)
+    edges = left / width, (foot + bottom) / total, 1 - right / width, 1 - (head + top) / total
+    figure.subplots_adjust(*edges, (left + right) / inside, (top + bottom) * rows / height)
+    for ax in axes:
+        ax.set_title(shortened(ax.get_title("left"), inside, bold=True))
+    note = shortened(" ".join(filter(None, notes)), width)
+    figure.text(0.1 / width, 0.06 / total, note, size=SIZE - 1, color=MUTED)
+    return figure
 
 
 def inches(axis: Axis) -> float:
@@ -171,16 +147,12 @@ def text_width(text: str, bold: bool = False) -> float:
 
 def shortened(name: object, room: float, bold: bool = False) -> str:
     """The name, with its middle left out if it is wider than `room` inches."""
-    whole = plain(name)
+    whole = printable(name)
     text, kept = whole, len(whole)
     while kept > 2 and (kept > 200 or text_width(text, bold) > room):
         kept = 200 if kept > 200 else min(int(kept * room / text_width(text, bold)), kept - 1)
         text = f"{whole[: kept - kept // 3]}…{whole[len(whole) - kept // 3 :]}"
     return text
-
-
-def title(ax: Axes, name: object) -> None:
-    ax.set_title(shortened(name, inches(ax.xaxis), bold=True))
 
 
 def label(axis: Axis, name: object, suffix: str = "") -> None:
@@ -210,39 +182,32 @@ class Compact(Formatter):
         return [compact(value if abs(value) > 1e-12 * size else 0, size) for value in values]
 
 
-def mark_numbers(axis: Axis) -> None:
-    """Round ticks with short labels, as many as there is room for. Mark y before x."""
-    ax, across = axis.axes, axis is axis.axes.xaxis
-    ticks = MaxNLocator(7, steps=_STEPS).tick_values(*(ax.get_xlim() if across else ax.get_ylim()))
-    widest = max(map(text_width, Compact().format_ticks(list(ticks))))
-    bins = int(inches(axis) / (widest + 0.12 if across else 0.3))
-    axis.set_major_locator(MaxNLocator(min(max(bins, 2), 7), steps=_STEPS))
-    axis.set_major_formatter(Compact())
-    if (extra := widest - 0.42) > 0:  # wider than the pads allow for, so the panel gives way
-        x, y, width, height = ax.get_position().bounds
-        extra *= ax.figure.dpi / ax.figure.bbox.width / (1 + across)
-        ax.set_position((x + extra * (not across), y, width - extra, height))
+class RoundTicks(MaxNLocator):
+    """As many round values as there is room for. matplotlib takes no account of their length."""
+
+    def __call__(self) -> Sequence[float]:
+        axis: Any = self.axis
+        self.set_params(nbins=7)
+        widest = max(map(text_width, axis.get_major_formatter().format_ticks(super().__call__())))
+        bins = int(inches(axis) / (widest + 0.12 if axis is axis.axes.xaxis else 0.3))
+        self.set_params(nbins=min(max(bins, 2), 7))
+        return super().__call__()
 
 
-def mark_term(axis: Axis, term: object) -> None:
-    """As `mark_numbers`, but a proportion is in percent."""
-    mark_numbers(axis)
-    if is_share(term):
-        axis.set_major_formatter(lambda share, _: compact(round(100 * share, 8)) + "%")
+def in_percent(axis: Axis) -> None:
+    axis.set_major_formatter(lambda share, _: compact(round(100 * share, 8)) + "%")
 
 
-def mark_ruler(axis: Axis, ruler: Ruler, name: object) -> None:
+def set_scale(axis: Axis, scale: AxisScale, name: object) -> None:
     """Scale, limit and label an axis. Its coordinates stay in the user's units."""
     ax, across = axis.axes, axis is axis.axes.xaxis
-    if ruler.unit:
-        (ax.set_xscale if across else ax.set_yscale)("asinh", linear_width=ruler.unit)
-        ticks = ruler.ticks(int(inches(axis) / (0.38 if across else 0.25)))
+    if scale.unit:
+        (ax.set_xscale if across else ax.set_yscale)("asinh", linear_width=scale.unit)
+        ticks = scale.ticks(int(inches(axis) / (0.38 if across else 0.25)))
         axis.set_ticks(ticks, [compact(tick) for tick in ticks])
         axis.set_minor_locator(NullLocator())
-    (ax.set_xlim if across else ax.set_ylim)(ruler.low, ruler.high)
-    if not ruler.unit:
-        mark_numbers(axis)
-    label(axis, name, " (log scale)" if ruler.unit else "")
+    (ax.set_xlim if across else ax.set_ylim)(scale.low, scale.high)
+    label(axis, name, " (log scale)" if scale.unit else "")
 
 
 def first_of(shown: int, count: int, things: str) -> str:

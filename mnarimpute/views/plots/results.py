@@ -1,30 +1,34 @@
-"""Estimates under scenarios: the forest plot, tipping points, and error against cost."""
+"""Plots of results: estimates by scenario, tipping points, plans, traces and screening."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.contour import ContourSet
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.path import Path
 
-from mnarimpute.errors import SettingError, require_choice
+from mnarimpute.arguments import several
+from mnarimpute.errors import SettingError, require_choice, require_count, require_type
 from mnarimpute.followup import Plan
+from mnarimpute.imputation.fitted import Fit
+from mnarimpute.selection.screening import Screening
 from mnarimpute.sensitivity import BASELINE, Sweep, TippingGrid, TippingPoint
-from mnarimpute.sensitivity.shared import CRITERIA
+from mnarimpute.sensitivity.shared import CRITERIA, terms_in
+from mnarimpute.sensitivity.sweeping import table_of
 from mnarimpute.views.plots import canvas
-from mnarimpute.views.plots.canvas import BLUE, INK, MUTED, ORANGE, Plot, require_kind, styled
-from mnarimpute.views.wording import number, threshold_of, value_of
+from mnarimpute.views.plots.canvas import BLUE, INK, MUTED, ORANGE, Plot, finished, first_of, styled
+from mnarimpute.views.wording import is_share, number, threshold_of, value_of
 
-MOST_TERMS, MOST_SCENARIOS, MOST_LINES = 6, 40, 12
+MOST_PANELS, MOST_SCENARIOS, MOST_LINES, MOST_CHAINS = 6, 40, 12, 8
 BAND, TIPPED = "#cfe4f2", "#f8dcc6"
+_BEARS = {"answer": "the answer", "nonresponse": "nonresponse", "both": "both"}
 
 
-@styled
+@styled()
 def forest(
     results: pd.DataFrame | Sweep,
     terms: Sequence[Hashable] | Hashable | None = None,
@@ -35,129 +39,90 @@ def forest(
 
     By default the first 6 terms are drawn. `width` is in inches.
     """
-    table = results.table if isinstance(results, Sweep) else results
-    if not isinstance(table, pd.DataFrame) or list(table.index.names) != ["scenario", "term"]:
-        raise SettingError(f"Give the result of compare or sweep; got a {type(results).__name__}.")
-    every = list(table.index.unique("term"))
-    shown = every[:MOST_TERMS] if terms is None else terms if isinstance(terms, list) else [terms]
+    every = terms_in(table := table_of(results))
+    shown = every[:MOST_PANELS] if terms is None else terms if isinstance(terms, list) else [terms]
     for term in shown:
         require_choice("term", term, every)
-    blocks = [
-        pd.DataFrame(table.xs(term, level="term")).dropna(subset="estimate") for term in shown
-    ]
-    longest = max(map(len, blocks))
-    blocks = [block.head(MOST_SCENARIOS) for block in blocks]
-    columns = 1 if len(shown) == 1 else 2
-    names = [[canvas.shortened(n, 0.36 * width / columns) for n in b.index] for b in blocks]
-    figures = [
-        value_of(shown[0], x, error=blocks[0]["std_error"].median()) for x in blocks[0]["estimate"]
-    ]
-    left = max((canvas.text_width(name) for own in names for name in own), default=0) + 0.2
-    right = max(map(canvas.text_width, figures), default=0) + 0.3 if columns == 1 else 0.3
-    notes = [
-        canvas.first_of(len(shown), len(every), "terms") if terms is None else "",
-        canvas.first_of(MOST_SCENARIOS, longest, "scenarios"),
-    ]
-    figure, axes = canvas.panels(
-        len(shown),
-        height=0.22 * max(min(longest, MOST_SCENARIOS), 2),
-        width=width,
-        columns=columns,
-        pads=(left, right, 0.3, 0.32),
-        note=" ".join(filter(None, notes)),
-    )
-    for ax, term, block, own in zip(axes, shown, blocks, names, strict=True):
-        canvas.title(ax, term)
-        _intervals(ax, term, block, own)
-    for place, text in enumerate(figures if columns == 1 else ()):
-        x = 1 + (right - 0.1) / canvas.inches(axes[0].xaxis)
-        axes[0].text(
-            x, place, text, ha="right", va="center", transform=axes[0].get_yaxis_transform()
-        )
-    return figure
+    shown = [every[every.index(term)] for term in shown]
+    blocks = [table[table.index.isin([term], "term")].dropna(subset="estimate") for term in shown]
+    longest, columns, right = max(map(len, blocks)), min(len(shown), 2), 0.25
+    height = 0.22 * max(min(longest, MOST_SCENARIOS), 2)
+    figure, axes = canvas.panels(shown, height, width, columns)
+    for ax, term, whole in zip(axes, shown, blocks, strict=True):
+        if (block := whole.droplevel("term").head(MOST_SCENARIOS)).empty:
+            canvas.say(ax, "No estimate")
+            continue
+        x, y = block["estimate"].to_numpy(), np.arange(len(block))
+        mar, bare = block.index == "MAR", block.index == BASELINE
+        for estimate in x[mar]:
+            ax.axvline(estimate, color=canvas.GREY, linewidth=1, zorder=0)
+        colours = np.select([mar, bare], [INK, MUTED], BLUE).tolist()
+        ax.hlines(y, block["lower"], block["upper"], colors=colours, linewidth=1.6)
+        ax.plot(x[~mar & ~bare], y[~mar & ~bare], "o", ms=5.5, color=BLUE)
+        ax.plot(x[mar], y[mar], "D", ms=5.5, color=INK)
+        ax.plot(x[bare], y[bare], "o", ms=5.5, color=MUTED, markerfacecolor="white")
+        canvas.name_rows(ax, [canvas.shortened(n, 0.36 * width / columns) for n in block.index])
+        if is_share(term):
+            canvas.in_percent(ax.xaxis)
+        if columns == 1:
+            values = [value_of(term, estimate, error=block["std_error"].median()) for estimate in x]
+            right, at = max(map(canvas.text_width, values)) + 0.3, ("figure fraction", "data")
+            for place, text in enumerate(values):
+                ax.annotate(text, (1 - 0.1 / width, place), xycoords=at, ha="right", va="center")
+    note = first_of(len(shown), len(every), "terms") if terms is None else ""
+    return finished(figure, {}, note, first_of(MOST_SCENARIOS, longest, "scenarios"), right=right)
 
 
-def _intervals(ax: Axes, term: Hashable, block: pd.DataFrame, names: list[str]) -> None:
-    if block.empty:
-        return canvas.say(ax, "No estimate")
-    places, mar, bare = np.arange(len(block)), block.index == "MAR", block.index == BASELINE
-    for estimate in block["estimate"][mar]:
-        ax.axvline(estimate, color=canvas.GREY, linewidth=1, zorder=0)
-    colours = np.select([mar, bare], [INK, MUTED], BLUE).tolist()
-    ax.hlines(places, block["lower"], block["upper"], colors=colours, linewidth=1.6)
-    marks: list[tuple[Any, dict[str, Any]]] = [
-        (~mar & ~bare, {"marker": "o", "color": BLUE}),
-        (mar, {"marker": "D", "color": INK}),
-        (bare, {"marker": "o", "color": MUTED, "markerfacecolor": "white"}),
-    ]
-    for chosen, style in marks:
-        ax.add_line(Line2D(block["estimate"][chosen], places[chosen], ls="", ms=5.5, **style))
-    canvas.name_rows(ax, names)
-    canvas.mark_term(ax.xaxis, term)
-    return None
-
-
-@styled
+@styled()
 def tipping_curve(point: TippingPoint, parameter: str = "The scenario's parameter") -> Plot:
     """The estimate and its interval, or the p-value, as a scenario's parameter changes."""
-    require_kind(point, TippingPoint, "tipping_point")
-    curve, tested = point.curve, point.on == "p_value"
-    keys: list[tuple[Artist, object]] = [
-        (Line2D([], [], color=BLUE), "p-value" if tested else "Estimate"),
-        *([] if tested else [(Patch(color=BAND), "Interval")]),
-        (Line2D([], [], color=INK, linestyle="--", lw=1), f"Threshold, {threshold_of(point)}"),
-    ]
+    require_type(point, TippingPoint, "Give the result of tipping_point")
+    curve, x, tested = point.curve, point.curve.index.to_numpy(), point.on == "p_value"
+    figure, (ax,) = canvas.panels([f"p-value of {point.term}" if tested else point.term], 2.1, 7)
+    keys: dict[str, Any] = {}
+    if tested:
+        (keys["p-value"],) = ax.plot(x, curve["p_value"], color=BLUE)
+    else:
+        (keys["Estimate"],) = ax.plot(x, curve["estimate"], color=BLUE)
+        keys["Interval"] = ax.fill_between(x, curve["lower"], curve["upper"], color=BAND, lw=0)
+        if is_share(point.term):
+            canvas.in_percent(ax.yaxis)
+    keys[f"Threshold, {threshold_of(point)}"] = ax.axhline(point.threshold, c=INK, ls="--", lw=1)
     if point.value is not None:
-        digits = np.ptp(curve.index.to_numpy()) / 5
-        mark = Line2D([], [], color=ORANGE, marker="o", linestyle="")
-        keys.append((mark, f"Tips at {number(point.value, digits)}"))
-    figure, (ax,) = canvas.panels(1, height=2.1, width=7, pads=(0.8, 0.3, 0.3, 0.5), keys=keys)
-    if not tested:
-        ax.fill_between(curve.index, curve["lower"], curve["upper"], color=BAND, linewidth=0)
-    ax.plot(curve.index, curve["p_value" if tested else "estimate"], color=BLUE)
-    ax.axhline(point.threshold, color=INK, linestyle="--", linewidth=1)
-    ax.plot(point.crossings, [point.threshold] * len(point.crossings), "o", color=ORANGE)
-    if point.value is not None:
+        (marks,) = ax.plot(point.crossings, [point.threshold] * len(point.crossings), "o", c=ORANGE)
+        keys[f"Tips at {number(point.value, np.ptp(x) / 5)}"] = marks
         ax.axvline(point.value, color=ORANGE, linewidth=0.8, linestyle=":")
     ax.margins(x=0)
-    _finish(ax, f"p-value of {point.term}" if tested else point.term, parameter)
-    return figure
+    canvas.label(ax.xaxis, parameter)
+    return finished(figure, keys)
 
 
-@styled
+@styled()
 def tipping_map(grid: TippingGrid, x: str = "First parameter", y: str = "Second parameter") -> Plot:
     """The quantity followed at each pair of two parameters, hatched where it has tipped."""
-    require_kind(grid, TippingGrid, "tipping_grid")
-    values = grid.values
-    if min(values.shape) < 2:
+    require_type(grid, TippingGrid, "Give the result of tipping_grid")
+    if min((values := grid.values).shape) < 2:
         raise SettingError("A map needs two or more values each way. tipping_curve draws one.")
-    hatched: Any = {"facecolor": TIPPED, "edgecolor": ORANGE, "linewidth": 0, "hatch": "//"}
-    keys: list[tuple[Artist, object]] = [
-        (Patch(color=BAND), "As under MAR"),
-        (Patch(**hatched), "Tipped"),
-        (Line2D([], [], color=INK), f"Threshold, {threshold_of(grid)}"),
-    ]
-    note = "Blank areas are out of reach." if grid.unreached else ""
-    figure, (ax,) = canvas.panels(
-        1, height=3.4, width=6, pads=(0.85, 0.3, 0.3, 0.5), keys=keys, note=note
-    )
+    figure, (ax,) = canvas.panels([f"{CRITERIA[grid.on].capitalize()} of {grid.term}"], 3.4, 6)
     mesh = values.columns, values.index, np.ma.masked_invalid(values.to_numpy(float))
     known = grid.table.dropna(subset=grid.on)
-    tips_above = bool(((known[grid.on] > grid.threshold) == known["tipped"]).all())
-    reach = 2 * (known[grid.on] - grid.threshold).abs().max() or 1
-    for above in (False, True):
-        ends, tipped = (
-            sorted([grid.threshold, grid.threshold + reach * (2 * above - 1)]),
-            above == tips_above,
-        )
-        area = ax.contourf(*mesh, ends, colors=TIPPED if tipped else BAND, hatches=["//" * tipped])
-        area.set(edgecolor="#eab48a", linewidth=0)
+    tips_above = ((known[grid.on] > grid.threshold) == known["tipped"]).all()
+    reach = (2 * (known[grid.on] - grid.threshold).abs().max() or 1) * (1 if tips_above else -1)
+    for end, colour, hatch in (-reach, BAND, ""), (reach, TIPPED, "//"):
+        ends = sorted([grid.threshold, grid.threshold + end])
+        ax.contourf(*mesh, ends, colors=colour, hatches=[hatch]).set(ec="#eab48a", linewidth=0)
     if known[grid.on].nunique() > 1:
         _label_lines(ax, ax.contour(*mesh, 6, colors=MUTED, linewidths=0.6, linestyles="solid"))
     if known["tipped"].nunique() > 1:
         ax.contour(*mesh, [grid.threshold], colors=INK, linewidths=1.8, linestyles="solid")
-    _finish(ax, f"{CRITERIA[grid.on].capitalize()} of {grid.term}", x, y)
-    return figure
+    canvas.label(ax.xaxis, x)
+    canvas.label(ax.yaxis, y)
+    keys = {
+        "As under MAR": Patch(color=BAND),
+        "Tipped": Patch(facecolor=TIPPED, edgecolor=ORANGE, linewidth=0, hatch="//"),
+        f"Threshold, {threshold_of(grid)}": Line2D([], [], color=INK),
+    }
+    return finished(figure, keys, "Blank areas are out of reach." if grid.unreached else "")
 
 
 def _label_lines(ax: Axes, lines: ContourSet) -> None:
@@ -175,43 +140,64 @@ def _label_lines(ax: Axes, lines: ContourSet) -> None:
             ax.text(x, y, text, ha="center", va="center", size=8, bbox=box, transform=ax.transAxes)
 
 
-@styled
+@styled()
 def error_against_cost(plan: Plan) -> Plot:
     """The error expected under each scenario for each follow-up, with Monte Carlo error bars."""
-    require_kind(plan, Plan, "plan_followup")
-    every = list(plan.table.index.unique("scenario"))
-    worst, size = plan.worst, plan.recommended
-    keys: list[tuple[Artist, object]] = [
-        (Line2D([], [], marker=canvas.marker(k), ms=4, **canvas.series(k)), name)
-        for k, name in enumerate(every[:MOST_LINES])
-    ]
-    keys.append((Patch(color=canvas.PALE), f"Within tolerance, {number(plan.tolerance)}"))
-    if plan.budget is not None:
-        keys.append((Line2D([], [], color=INK, lw=1, ls="--"), f"Budget, {number(plan.budget)}"))
-    ring: Any = {"marker": "o", "ms": 13, "mfc": "none", "color": INK, "ls": "", "clip_on": False}
-    keys.append((Line2D([], [], **ring), f"Follow up {size:,}" if size else "Stop"))
-    note = canvas.first_of(MOST_LINES, len(every), "scenarios")
-    figure, (ax,) = canvas.panels(
-        1, height=2.6, width=7, pads=(0.8, 0.3, 0.3, 0.5), keys=keys, note=note
-    )
-    for k, name in enumerate(every[:MOST_LINES]):
-        own = plan.table.xs(name, level="scenario")
-        style = {"marker": canvas.marker(k), "ms": 4, "elinewidth": 0.8, **canvas.series(k)}
-        ax.errorbar(own["cost"], own["error"], own["error_mc"], **style)
-    ax.set_ylim(0, max(ax.get_ylim()[1], 1.1 * plan.tolerance))
-    ax.axhspan(0, plan.tolerance, color=canvas.PALE, zorder=0)
-    if plan.budget is not None:
-        ax.axvline(plan.budget, color=INK, linewidth=1, linestyle="--")
-    ax.plot(worst["cost"][size], worst["error"][size], **ring)
-    terms = plan.table["term"].unique()
+    require_type(plan, Plan, "Give the result of plan_followup")
+    every, terms = plan.table.index.unique("scenario"), plan.table["term"].unique()
     subject = terms[0] if len(terms) == 1 else "the worst term"
-    _finish(ax, f"Expected error in {subject}", "Cost of the follow-up")
-    return figure
+    figure, (ax,) = canvas.panels([f"Expected error in {subject}"], 2.6, 7)
+    keys: dict[Hashable, Any] = {}
+    for k, name in enumerate(every[:MOST_LINES]):
+        own, style = plan.table.xs(name, level="scenario"), canvas.series(k, marked=True)
+        keys[name] = ax.errorbar(
+            own["cost"], own["error"], own["error_mc"], elinewidth=0.8, **style
+        )
+    ax.set(ylim=(0, max(ax.get_ylim()[1], 1.1 * plan.tolerance)), xlabel="Cost of the follow-up")
+    within = ax.axhspan(0, plan.tolerance, color=canvas.PALE, zorder=0)
+    keys[f"Within tolerance, {number(plan.tolerance)}"] = within
+    if plan.budget is not None:
+        keys[f"Budget, {number(plan.budget)}"] = ax.axvline(plan.budget, color=INK, lw=1, ls="--")
+    size, worst = plan.recommended, plan.worst
+    (ring,) = ax.plot(worst["cost"][size], worst["error"][size], "o", ms=13, mfc="none", color=INK)
+    ring.set_clip_on(False)
+    keys[f"Follow up {size:,}" if size else "Stop"] = ring
+    return finished(figure, keys, first_of(MOST_LINES, len(every), "scenarios"))
 
 
-def _finish(ax: Axes, heading: object, across: str, up: str = "") -> None:
-    canvas.mark_term(ax.yaxis, heading)
-    canvas.mark_numbers(ax.xaxis)
-    canvas.label(ax.yaxis, up)
-    canvas.label(ax.xaxis, across)
-    canvas.title(ax, heading)
+@styled()
+def traces(fit: Fit, quantities: Sequence[str] | None = None) -> Plot:
+    """Each chain's path for quantities of `Fit.diagnostics`; by default the 6 that mix worst.
+
+    They are on the model's scale, where the chains are compared.
+    """
+    require_type(fit, Fit, "Give the result of mnarimpute.fit")
+    paths, run = fit.model.run.traces, fit.model.run.schedule
+    names = several(quantities) or list(fit.diagnostics().sort_values("ess").index[:MOST_PANELS])
+    figure, axes = canvas.panels(names, 1.2)
+    for ax, name in zip(axes, names, strict=True):
+        require_choice("quantities", name, paths)
+        for k, path in enumerate(paths[name]):
+            sweeps = np.linspace(0, run.sweeps or 0, len(path) + 1)[1:]
+            ax.plot(sweeps, path, linewidth=0.8, **canvas.series(k))
+        ax.set_xlabel("sweeps after warm-up", color=MUTED, size=canvas.SIZE - 1)
+    keys = {f"Chain {k}": line for k, line in enumerate(axes[0].lines[:MOST_CHAINS], 1)}
+    note = first_of(MOST_PANELS, len(paths), "quantities, worst first")
+    return finished(figure, keys, "" if several(quantities) else note)
+
+
+@styled()
+def screening(result: Screening, top: int = 20) -> Plot:
+    """The `top` covariates by distance correlation, and what each selected one bears on."""
+    require_type(result, Screening, "Give the result of screen")
+    require_count("top", top, 1, 200)
+    ranking = result.ranking.head(top)
+    figure, (ax,) = canvas.panels([""], 0.21 * len(ranking), 7)
+    kept, lengths = ranking.index.isin(result.selected), ranking["dcor"].fillna(0)
+    bars = ax.barh(range(len(kept)), lengths, 0.7, color=np.where(kept, BLUE, canvas.GREY))
+    targets = ranking["bears_on"].map(_BEARS).where(kept).fillna("")
+    ax.bar_label(bars, [target and f" bears on {target}" for target in targets], size=8)
+    canvas.name_rows(ax, [canvas.shortened(name, 2.6) for name in ranking.index])
+    ax.set_xlabel("Distance correlation")
+    keys = {"Selected": Patch(color=BLUE), "Left out": Patch(color=canvas.GREY)}
+    return finished(figure, keys, first_of(top, len(result.ranking), "columns"), right=1.5)

@@ -1,6 +1,6 @@
-"""The findings in plain sentences, and the tables behind them."""
+"""A report's results, and the sentences that state them."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,115 +9,102 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.errors import MnarImputeError
+from mnarimpute.notices import Notice
+from mnarimpute.phrases import counted, printable
 from mnarimpute.scenarios.kinds import OnItems, Reweight, Scale, Shift, as_list
-from mnarimpute.sensitivity import TippingGrid, flags
-from mnarimpute.sensitivity.shared import CRITERIA
-from mnarimpute.views.report.evidence import Evidence, Tip
-from mnarimpute.views.wording import (
-    counted,
-    number,
-    percent,
-    plain,
-    scenario_in_words,
-    term_in_words,
-    threshold_of,
-    value_of,
-)
+from mnarimpute.sensitivity import BASELINE, TippingGrid, TippingPoint
+from mnarimpute.sensitivity.shared import CRITERIA, Scenarios, SharedDraws
+from mnarimpute.views import wording
+from mnarimpute.views.binning import WeightedRows
+from mnarimpute.views.wording import number, percent, term_in_words, value_of
 
-_FLAGS = {
-    "dominates total": "A single imputed value makes up over a tenth of the total of {}.",
-    "outside range": "Some nonrespondents lie beyond every respondent in {}, so their values are "
-    "extrapolated.",
-    "unseen level": "Some nonrespondents have a level of {} at which no one answered.",
-}
+Family = Callable[..., Scenarios]
 
 
-class Finding(NamedTuple):
+class Tipping(NamedTuple):
+    """A tipping result, the scenarios that it ran through, and whether the user asked for it."""
+
+    result: TippingPoint | TippingGrid
+    family: Family | None = None
+    asked: bool = True
+
+
+class Findings(NamedTuple):
+    shared: SharedDraws
+    rows: WeightedRows
+    table: pd.DataFrame  # by scenario and term, with "MAR" among them
+    scenarios: dict[Hashable, Scenarios]
+    headline: Hashable | None  # None when every term is withheld
+    withheld: int
+    tips: list[Tipping]
+    warnings: list[Notice]
+
+
+class Card(NamedTuple):
     label: str
     figure: str
     sentence: str
 
 
-class Estimate(NamedTuple):
-    """A line of the table of estimates."""
-
-    term: str
-    mar: str
-    interval: str
-    span: str
-    imputed: str
-    missing_information: str
+def by_scenario(table: pd.DataFrame, term: Hashable) -> pd.DataFrame:
+    """One term's rows, for the scenarios that give it."""
+    own = table[table.index.get_level_values("term") == term].droplevel("term")
+    return own[own.index != BASELINE].dropna(subset="estimate")
 
 
-def findings(evidence: Evidence) -> list[Finding]:
+def estimate_line(term: Hashable, under: pd.DataFrame) -> list[str]:
+    """MAR's estimate and interval, the range, the imputed share and the missing information."""
+    mar, estimates = under.to_dict("index")["MAR"], under["estimate"]
+    shown = partial(value_of, term, error=mar["std_error"])
+    span = shown(estimates.min(), estimates.max()) if len(under) > 1 else "not varied"
+    shares = percent(mar.get("imputed_share", np.nan)), percent(mar["fmi"])
+    return [shown(mar["estimate"]), shown(mar["lower"], mar["upper"]), span, *shares]
+
+
+def headline_cards(term: Hashable, under: pd.DataFrame, tips: list[Tipping]) -> Iterator[Card]:
     """The MAR estimate, its range over the scenarios, and the first tipping point."""
-    if evidence.headline is None:
-        return []
-    term, under = evidence.headline, evidence.under(evidence.headline)
-    line, subject = estimate_line(term, under), term_in_words(term)
-    found = [
-        Finding(
-            "If missing at random",
-            line.mar,
-            f"If nonrespondents are like the respondents who resemble them (MAR), {subject} is "
-            f"{line.mar}, with a 95% interval of {line.interval}.",
-        )
-    ]
+    (mar, interval, span, *_), estimates = estimate_line(term, under), under["estimate"]
+    sentence = (
+        f"If nonrespondents are like the respondents who resemble them (MAR), "
+        f"{term_in_words(term)} is {mar}, with a 95% interval of {interval}."
+    )
+    yield Card("If missing at random", mar, sentence)
     if len(under) > 1:
-        low, high = under["estimate"].idxmin(), under["estimate"].idxmax()
-        error = under.to_dict("index")["MAR"]["std_error"]
-        ends = under["estimate"].min(), under["estimate"].max()
-        lowest, highest = (value_of(term, end, error=error) for end in ends)
+        low, high = estimates.idxmin(), estimates.idxmax()
+        shown = partial(value_of, term, error=under["std_error"]["MAR"])
         sentence = (
             f"Over {counted(len(under), 'scenario')} for how nonrespondents may differ, it runs "
-            f"from {lowest} ({plain(low)}) to {highest} ({plain(high)})."
+            f"from {shown(estimates.min())} ({printable(low)}) to {shown(estimates.max())} "
+            f"({printable(high)})."
         )
-        if low == high:
-            sentence = "None of the scenarios tried moves it."
-        found.append(Finding("Across the scenarios", line.span, sentence))
-    if evidence.tips:
-        return [*found, tipping_finding(evidence.tips[0])]
-    return [*found, _first_to_tip(under)] if len(under) > 1 else found
+        unmoved = "None of the scenarios tried moves it."
+        yield Card("Across the scenarios", span, unmoved if low == high else sentence)
+    if tips or len(under) > 1:
+        yield tipping_card(tips[0]) if tips else _first_to_tip(under)
 
 
-def _first_to_tip(under: pd.DataFrame) -> Finding:
+def _first_to_tip(under: pd.DataFrame) -> Card:
     """Where no curve was traced, the scenarios themselves show what it takes."""
     mar, estimates = under.to_dict("index")["MAR"], under["estimate"]
     outside = estimates[(estimates < mar["lower"]) | (estimates > mar["upper"])]
     if outside.empty:
         sentence = "The estimate stays inside its MAR interval under every scenario tried."
-        return Finding("Tipping point", "Not reached", sentence)
-    mildest = plain((outside - mar["estimate"]).abs().idxmin())
+        return Card("Tipping point", "Not reached", sentence)
+    mildest = printable((outside - mar["estimate"]).abs().idxmin())
     sentence = f"The mildest scenario that takes it out of its MAR interval is “{mildest}”."
-    return Finding("Tipping point", f"{len(outside)} of {len(under)} scenarios", sentence)
+    return Card("Tipping point", f"{len(outside)} of {len(under)} scenarios", sentence)
 
 
-def estimate_line(term: Hashable, under: pd.DataFrame) -> Estimate:
-    mar = under.to_dict("index")["MAR"]
-
-    shown = partial(value_of, term, error=mar["std_error"])
-    return Estimate(
-        plain(term),
-        shown(mar["estimate"]),
-        shown(mar["lower"], mar["upper"]),
-        shown(under["estimate"].min(), under["estimate"].max()) if len(under) > 1 else "not varied",
-        percent(mar.get("imputed_share", np.nan)),
-        percent(mar["fmi"]),
-    )
-
-
-def tipping_finding(tip: Tip) -> Finding:
+def tipping_card(tip: Tipping) -> Card:
     result = tip.result
     subject = term_in_words(result.term)
     quantity = subject if result.on == "estimate" else f"{CRITERIA[result.on]} for {subject}"
     quantity = quantity[0].upper() + quantity[1:]
-    threshold = threshold_of(result)
-    if not tip.asked:
-        threshold = "the top of its MAR interval"
+    threshold = wording.threshold_of(result) if tip.asked else "the top of its MAR interval"
     if isinstance(result, TippingGrid):
         count = f"{result.table['tipped'].sum():,} of {len(result.table):,}"
         sentence = f"{quantity} is across {threshold} from MAR's in {count} combinations tried."
-        return Finding("Tipping map", count, sentence)
+        return Card("Tipping map", count, sentence)
     first, last = result.curve.index[[0, -1]]
     step, value = 10 ** np.floor(np.log10((last - first) / 50)), result.value
     if value is None:  # speak of the end that comes nearest
@@ -126,17 +113,17 @@ def tipping_finding(tip: Tip) -> Finding:
     cause = f"the scenario's parameter is {number(value, 10 * step)}"
     with suppress(MnarImputeError):  # rounding can take it out of the family's range
         if tip.family:
-            assumption = scenario_in_words(tip.family(value)).rstrip(".")
+            assumption = wording.scenario_in_words(tip.family(value)).rstrip(".")
             cause = assumption[0].lower() + assumption[1:]
     if result.value is None:
         side = "above" if result.curve[result.on].iloc[0] > result.threshold else "below"
         sentence = f"{quantity} stays {side} {threshold} even if {cause}."
-        return Finding("Tipping point", "Not reached", sentence)
+        return Card("Tipping point", "Not reached", sentence)
     sentence = f"{quantity} reaches {threshold} if {cause}."
-    return Finding("Tipping point", _setting(tip, value), sentence)
+    return Card("Tipping point", _setting(tip, value), sentence)
 
 
-def _setting(tip: Tip, k: float) -> str:
+def _setting(tip: Tipping, k: float) -> str:
     """A value of the parameter, as a change where it is one."""
     scenario = _varied(tip, k)
     if isinstance(scenario, Scale) and scenario.factor == k:
@@ -145,44 +132,28 @@ def _setting(tip: Tip, k: float) -> str:
     return ("+" if shifted and k > 0 else "") + number(k)
 
 
-def _varied(tip: Tip, *values: float, position: int = 0) -> Any:
+def _varied(tip: Tipping, *values: float, position: int = 0) -> Any:
     """The part of a tipping family that takes one of its parameters as it is, if there is one."""
     try:
         parts = as_list(tip.family(*values)) if tip.family else []
     except MnarImputeError:
         return None
-    amounts = [
-        part.amount if isinstance(part, OnItems) else getattr(part, "factor", None)
-        for part in parts
-    ]
+    amounts = (p.amount if isinstance(p, OnItems) else getattr(p, "factor", None) for p in parts)
     return next((p for p, a in zip(parts, amounts, strict=True) if a == values[position]), None)
 
 
-def parameter_names(tip: Tip) -> list[str]:
+def parameter_names(tip: Tipping) -> list[str]:
     """What to write along a tipping plot's axes."""
-    values: tuple[float, ...]
-    if isinstance(tip.result, TippingGrid):
-        values = next(
-            (x, y) for x, y in tip.result.table.index if x != y or len(tip.result.table) < 2
-        )
+    if isinstance(tip.result, TippingGrid):  # at a pair whose two values can be told apart
+        values = max(tip.result.table.index, key=lambda pair: pair[0] != pair[1])
         fallbacks = ["First parameter", "Second parameter"]
     else:
-        values, fallbacks = (tip.result.curve.index[0],), ["The scenario's parameter"]
+        values, fallbacks = tip.result.curve.index[:1], ["The scenario's parameter"]
     wordings = {"factor": "Factor on missing", "delta": "Shift in missing", "gamma": "Tilt (γ) on"}
     names = []
     for position, fallback in enumerate(fallbacks):
         part = _varied(tip, *values, position=position)
         if isinstance(part, OnItems):
-            fallback = f"{wordings[part.parameter]} {', '.join(map(plain, part.columns))}"
+            fallback = f"{wordings[part.parameter]} {', '.join(map(printable, part.columns))}"
         names.append("Factor on the top components" if isinstance(part, Reweight) else fallback)
     return names
-
-
-def cautions(evidence: Evidence) -> Iterator[str]:
-    """The flags on single imputations, told by column so that no row is named."""
-    found = flags(evidence.pictured["MAR"])
-    for flag, columns in found.groupby("flag")["column"]:
-        if wording := _FLAGS.get(str(flag)):
-            yield (
-                wording.format(", ".join(map(repr, columns.unique()))) + " flags() lists the rows."
-            )

@@ -1,137 +1,159 @@
-"""Laying the evidence out as a page."""
+"""Laying a report out as a page."""
 
 import platform
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from mnarimpute.errors import FileError
+from mnarimpute.arrays import Flags
+from mnarimpute.errors import ScenarioError
 from mnarimpute.followup import Plan
+from mnarimpute.imputation.findings import column_summary
 from mnarimpute.imputation.fitted import Fit
+from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.mcmc import ESS, R_HAT
 from mnarimpute.scenarios.kinds import as_list
 from mnarimpute.selection.screening import Screening
-from mnarimpute.sensitivity import BASELINE, TippingGrid
+from mnarimpute.sensitivity import BASELINE, TippingGrid, flags
+from mnarimpute.sensitivity.shared import terms_in
 from mnarimpute.views import plots
-from mnarimpute.views.binning import SHAPE, Rows
+from mnarimpute.views.binning import SHAPE, WeightedRows
 from mnarimpute.views.pages import fill
 from mnarimpute.views.plots.canvas import Plot
-from mnarimpute.views.plots.pairs import common_ranks, numeric_columns
-from mnarimpute.views.report import discretion, findings
-from mnarimpute.views.report.evidence import Evidence, Tip
-from mnarimpute.views.wording import number, plain, scenario_in_words
+from mnarimpute.views.report import findings
+from mnarimpute.views.report.disclosure import disclosed
+from mnarimpute.views.report.findings import Findings, Tipping, by_scenario, estimate_line
+from mnarimpute.views.wording import scenario_in_words
 
 FIRST_SCREEN_SCENARIOS, MOST_ITEMS = 12, 9
 MOST_TERMS, MOST_COLUMNS, MOST_CENTRES = 200, 300, 4
+PLOTTED_ROWS = 10_000  # imputed rows enough for a smooth plot, over all imputations
+_FLAGS = {
+    "dominates total": "A single imputed value makes up over a tenth of the total of {}.",
+    "outside range": "Some nonrespondents lie beyond every respondent in {}, so their values are "
+    "extrapolated.",
+    "unseen level": "Some nonrespondents have a level of {} at which no one answered.",
+}
 
 
-def require_html(path: str | Path) -> None:
-    """The suffix also keeps a slip of the hand from replacing the survey."""
-    if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise FileError(f"Cannot write the report to {path}: its name must end in .html.")
-
-
-def render(evidence: Evidence, title: str, plan: Plan | None, screening: Screening | None) -> str:
-    fit, rows = evidence.trials.fit, evidence.rows
-    terms = list(evidence.table.index.unique("term"))
-    notes = [discretion.discreet(note, rows, terms) for note in evidence.warnings]
-    summary, diagnostics = discretion.column_summary(fit.summary(), rows), fit.diagnostics()
-    used = summary["role"] != "passed through"
-    tried = evidence.table.index.unique("scenario")
+def render(found: Findings, title: str, plan: Plan | None, screening: Screening | None) -> str:
+    fit, rows, terms = found.shared.fit, found.rows, terms_in(found.table)
+    under, tried = by_scenario(found.table, found.headline), found.table.index.unique("scenario")
+    plotted, shown = _extreme_scenarios(found, under["estimate"]), set(terms)
+    notes = [disclosed(note, rows.min_rows, shown) for note in (*fit.warnings, *found.warnings)]
+    summary = column_summary(fit.constraints, fit.model.describe, rows.min_rows)
+    unused, diagnostics = summary["role"] == "passed through", fit.diagnostics()
+    drawn = _plots_of_rows(found, plotted)
+    if terms:
+        drawn["forest"] = _forest(found, under["estimate"])
+    if screening:
+        drawn["screening"] = plots.screening(screening)
     return fill(
         "report.html",
         title=title,
         fit=fit,
         most_scenarios=FIRST_SCREEN_SCENARIOS,
         most_items=MOST_ITEMS,
-        evidence=evidence,
-        findings=findings.findings(evidence),
+        found=found,
+        under=under,
+        plotted=list(plotted),
+        cards=terms and list(findings.headline_cards(found.headline, under, found.tips)),
         response=_response(rows),
-        estimates=[findings.estimate_line(t, evidence.under(t)) for t in terms[:MOST_TERMS]],
+        estimates={t: estimate_line(t, by_scenario(found.table, t)) for t in terms[:MOST_TERMS]},
         more_terms=len(terms) - MOST_TERMS,
-        scenarios={n: scenario_in_words(s) for n, s in evidence.scenarios.items() if n in tried},
-        uncertain=any(p.uncertain for s in evidence.scenarios.values() for p in as_list(s)),
-        tips=[(findings.tipping_finding(tip), _tipping_plot(tip)) for tip in evidence.tips],
+        scenarios={n: scenario_in_words(s) for n, s in found.scenarios.items() if n in tried},
+        uncertain=any(p.uncertain for s in found.scenarios.values() for p in as_list(s)),
+        tips=[(findings.tipping_card(tip), _tipping_plot(tip)) for tip in found.tips],
         plan=plan and (plan.reason, plots.error_against_cost(plan)),
         components=_component_table(fit, rows),
-        notes=[*dict.fromkeys(notes), *findings.cautions(evidence)],
+        notes=[*dict.fromkeys(notes), *_flagged_columns(plotted["MAR"])],
         r_hat=diagnostics["r_hat"].max(),
         ess=diagnostics["ess"].min(),
         limits=(R_HAT, ESS),
         agreed=fit.model.run.unconverged().empty,
-        columns=summary[used | (np.cumsum(~used) <= MOST_COLUMNS)],
-        more_columns=(~used).sum() - MOST_COLUMNS,
+        columns=summary[~unused | (unused.cumsum() <= MOST_COLUMNS)],
+        more_columns=unused.sum() - MOST_COLUMNS,
         versions={name: version(name) for name in ("mnarimpute", "numpy", "pandas", "numba")}
         | {"Python": platform.python_version()},
-        plots=_plots(evidence, list(diagnostics.sort_values("ess").index[:3]), screening),
+        plots=drawn,
     )
 
 
-def _plots(evidence: Evidence, slowest: list[str], screening: Screening | None) -> dict[str, Plot]:
-    fit, rows, least = evidence.trials.fit, evidence.rows, evidence.rows.min_rows
-    read = [name for name in rows.by_gaps() if f"({name})" in str(evidence.headline)]
-    items = list(dict.fromkeys([*read, *rows.by_gaps()]))
+def _extreme_scenarios(found: Findings, estimates: pd.Series) -> dict[Hashable, Imputations]:
+    """Imputations under MAR, and under the scenarios with the lowest and highest estimates."""
+    enough = PLOTTED_ROWS // max(len(found.rows.incomplete.rows), 1) + 2
+    few, imputed = replace(found.shared, m=min(found.shared.m, enough)), {}
+    estimates = estimates[estimates.index.isin(list(found.scenarios))]
+    ends = [estimates.idxmin(), estimates.idxmax()] if len(estimates) else []
+    for name in dict.fromkeys(["MAR", *ends]):
+        with suppress(ScenarioError):  # other draws than the table's may fall short of it
+            imputed[name] = few.impute(found.scenarios[name])
+    return imputed
+
+
+def _flagged_columns(imputations: Imputations) -> Iterator[str]:
+    """The flags on single imputations, told by column so that no row is named."""
+    for flag, columns in flags(imputations).groupby("flag")["column"]:
+        if text := _FLAGS.get(str(flag)):
+            yield text.format(", ".join(map(repr, columns.unique()))) + " flags() lists the rows."
+
+
+def _plots_of_rows(found: Findings, imputed: dict[Hashable, Imputations]) -> dict[str, Plot]:
+    fit, rows, least = found.shared.fit, found.rows, found.rows.min_rows
+    read = getattr(found.headline, "columns", ())[:1]
+    items = sorted(rows.items, key=lambda name: name not in read)[:MOST_ITEMS]
     drawn = {
         "gaps": plots.gaps(fit, min_rows=least),
-        "distributions": plots.distributions(evidence.pictured, items[:MOST_ITEMS], min_rows=least),
+        "distributions": plots.distributions(imputed, items, min_rows=least),
     }
-    numeric = sorted(numeric_columns(rows), key=lambda name: name not in read)
-    if evidence.headline is not None:
-        drawn["forest"] = _forest(evidence)
+    numeric = rows.numeric_columns(*read)
     if len(numeric) > 1 and rows.enough(rows.observed(*numeric[:2]), SHAPE):
-        drawn["contours"] = plots.contours(evidence.pictured, *numeric[:2], min_rows=least)
+        drawn["contours"] = plots.contours(imputed, *numeric[:2], min_rows=least)
         drawn["components"] = plots.components(fit, numeric[:3], min_rows=least)
     # The mean of a few imputed cells could be one row's answer.
-    few = [name for name in fit.codebook.variables if 0 < rows.gaps(name).sum() < least]
-    if slowest := [q for q in slowest if not any(q.endswith(f"({name})") for name in few)]:
+    safe = {q for q in fit.model.run.traces if not 0 < rows.gaps(q.columns[0]).sum() < least}
+    if slowest := [q for q in fit.diagnostics().sort_values("ess").index[:3] if q in safe]:
         drawn["traces"] = plots.traces(fit, slowest)
-    return drawn | ({"screening": plots.screening(screening)} if screening else {})
+    return drawn
 
 
-def _forest(evidence: Evidence) -> Plot:
+def _forest(found: Findings, estimates: pd.Series) -> Plot:
     """The headline term from its lowest estimate up; of many scenarios, those that move it most."""
-    estimates = evidence.under(evidence.headline)["estimate"]
     distance = (estimates - estimates["MAR"]).abs().drop("MAR")
     shown = [*distance.nlargest(FIRST_SCREEN_SCENARIOS).index, "MAR"]
     order = [*estimates[estimates.index.isin(shown)].sort_values(kind="stable").index, BASELINE]
-    rows = [(name, evidence.headline) for name in order]
-    table = evidence.table.loc[[row for row in rows if row in evidence.table.index]]
-    return plots.forest(table, [evidence.headline])
+    rows = [(name, found.headline) for name in order]
+    return plots.forest(found.table.loc[[row for row in rows if row in found.table.index]])
 
 
-def _tipping_plot(tip: Tip) -> Plot:
+def _tipping_plot(tip: Tipping) -> Plot:
     names = findings.parameter_names(tip)
     if isinstance(tip.result, TippingGrid):
         return plots.tipping_map(tip.result, *names)
     return plots.tipping_curve(tip.result, *names)
 
 
-def _response(rows: Rows) -> dict[str, Any]:
+def _response(rows: WeightedRows) -> dict[str, Any]:
     """Counts of rows, and their weighted shares, for the units and for each item."""
 
-    def tally(flags: np.ndarray, among: np.ndarray) -> tuple[int, float, float]:
-        weights = rows.weights[among]
-        share = flags[among] @ weights / weights.sum() if weights.any() else np.nan
-        return int(flags.sum()), float(flags.sum() / max(among.sum(), 1)), float(share)
+    def tally(answered: Flags, gaps: Flags) -> tuple[int, int, float, float]:
+        asked = answered | gaps
+        by_weight = rows.weights @ answered / (rows.weights @ asked or np.nan)
+        return answered.sum(), gaps.sum(), answered.sum() / max(asked.sum(), 1), float(by_weight)
 
-    items: dict[Hashable, Any] = {}
-    for name in rows.codebook.items:
-        answered, gaps = ~np.isnan(rows.numbers(name)), rows.gaps(name)
-        items[name] = (int(gaps.sum()), *tally(answered, answered | gaps))
-    everyone = np.ones(len(rows.weights), bool)
-    return {"units": tally(rows.incomplete.answered, everyone), "items": items}
+    items = {n: tally(~np.isnan(rows.numbers(n)), rows.gaps(n)) for n in rows.codebook.items}
+    return {"units": tally(rows.incomplete.answered, ~rows.incomplete.answered), "items": items}
 
 
-def _component_table(fit: Fit, rows: Rows) -> dict[str, Any]:
+def _component_table(fit: Fit, rows: WeightedRows) -> dict[str, Any]:
+    # The columns are weight, norm and each item's centre, whatever the items are called.
     table = fit.components()
-    ranks = common_ranks(fit, table["weight"].to_numpy(), rows.min_rows)
-    # The centres follow weight and norm in the items' order, whatever the items are called.
     places = [j for j, name in enumerate(fit.items) if rows.is_numeric(name)][:MOST_CENTRES]
-    lines = [
-        (rank, table["weight"][rank], [number(table.iat[rank - 1, 2 + j]) for j in places])  # type: ignore[arg-type]
-        for rank in ranks
-    ]
-    return {"names": [plain(fit.items[j]) for j in places], "lines": lines, "count": len(table)}
+    cells = table.iloc[:, [0, *(2 + j for j in places)]].to_numpy(float)
+    lines = [(rank, cells[rank - 1]) for rank in rows.common_ranks(cells[:, 0])]
+    return {"names": [fit.items[j] for j in places], "lines": lines, "count": len(table)}
