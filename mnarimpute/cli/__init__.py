@@ -15,9 +15,8 @@ from typing import Annotated, Any
 import typer
 
 import mnarimpute
-from mnarimpute.cli import terminal
-from mnarimpute.cli.commands import demo, explore, run, screen
-from mnarimpute.cli.options import FLAG
+from mnarimpute.cli import commands, terminal
+from mnarimpute.cli.options import FLAG, takes
 from mnarimpute.cli.plan import plan
 from mnarimpute.errors import MnarImputeError, MnarImputeWarning
 
@@ -29,15 +28,13 @@ app = typer.Typer(
     rich_markup_mode="rich",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, run, screen, plan, explore):
+for command in (commands.demo, commands.run, commands.screen, plan, commands.explore):
     app.command()(command)
 
 
 @app.callback(invoke_without_command=True)
 def _overview(
-    version: Annotated[
-        bool, typer.Option("--version", metavar=FLAG, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, takes(FLAG, "Show the version.", "--version")] = False,
 ) -> None:
     """Impute a survey's nonrespondents, and see how far conclusions move if they differ.
 

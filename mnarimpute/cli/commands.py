@@ -4,22 +4,30 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
-
 import mnarimpute as mi
 from mnarimpute.cli import options, terminal
-from mnarimpute.cli.options import FITTING, FLAG, IMPUTATIONS, STUDY, File, Force, Threads, sharing
+from mnarimpute.cli.options import (
+    FITTING,
+    FLAG,
+    IMPUTATIONS,
+    STUDY,
+    File,
+    Force,
+    Threads,
+    sharing,
+    takes,
+)
 
 MNAR = "MNAR: bigger spenders answer less"
 RUNNERS_UP = 5
+Format = Literal["csv", "parquet", "dta", "none"]
 
 
 def demo(
     save: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE.csv", help="Also write the survey, to try `run` on."),
+        Path | None, takes("FILE.csv", "Also write the survey, to try `run` on.")
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="S", help="Of the fit and the draws.")] = 1,
+    seed: Annotated[int, takes("S", "Of the fit and the draws.")] = 1,
 ) -> None:
     """Show MAR beside MNAR on real health data with simulated nonresponse."""
     from mnarimpute.cli.inputs import announce_compiling
@@ -67,13 +75,12 @@ def demo(
 @sharing(IMPUTATIONS, STUDY, *FITTING)
 def run(
     file: File,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    out: Annotated[Path, takes("DIR", "The folder to write.")],
     completed: Annotated[
-        Literal["csv", "parquet", "dta", "none"],
-        typer.Option(metavar="FORMAT", help="Of the completed data: csv, parquet, dta or none."),
+        Format, takes("FORMAT", "Of the completed data: csv, parquet, dta or none.")
     ] = "csv",
     no_sweep: Annotated[
-        bool, typer.Option("--no-sweep", metavar=FLAG, help="Skip the standard MNAR scenarios.")
+        bool, takes(FLAG, "Skip the standard MNAR scenarios.", "--no-sweep")
     ] = False,
     force: Force = False,
     threads: Threads = None,
@@ -100,15 +107,9 @@ def run(
 @sharing(options.COLUMNS, options.READING)
 def screen(
     file: File,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE.csv", help="Write the whole ranking here.")
-    ] = None,
-    response: Annotated[
-        str, typer.Option(metavar="FORM", help="rank; or, as published, identity or exp.")
-    ] = "rank",
-    rule: Annotated[
-        str, typer.Option(metavar="RULE", help="tests; or, as published, ratio.")
-    ] = "tests",
+    out: Annotated[Path | None, takes("FILE.csv", "Write the whole ranking here.")] = None,
+    response: Annotated[str, takes("FORM", "rank; or, as published, identity or exp.")] = "rank",
+    rule: Annotated[str, takes("RULE", "tests; or, as published, ratio.")] = "tests",
     force: Force = False,
     threads: Threads = None,
     **shared: Any,
@@ -159,10 +160,8 @@ def screen(
 @sharing(IMPUTATIONS, STUDY, *FITTING)
 def explore(
     file: File,
-    port: Annotated[int, typer.Option(metavar="N", help="On 127.0.0.1; 0 takes a free one.")] = 0,
-    no_browser: Annotated[
-        bool, typer.Option("--no-browser", metavar=FLAG, help="Only print the address.")
-    ] = False,
+    port: Annotated[int, takes("N", "On 127.0.0.1; 0 takes a free one.")] = 0,
+    no_browser: Annotated[bool, takes(FLAG, "Only print the address.", "--no-browser")] = False,
     threads: Threads = None,
     **shared: Any,
 ) -> None:

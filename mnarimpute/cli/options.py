@@ -9,18 +9,18 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 import typer
 
 Command = TypeVar("Command", bound=Callable[..., None])
-
-File = Annotated[
-    Path,
-    typer.Argument(
-        metavar="FILE",
-        help="The survey (CSV, Excel, Parquet, SPSS, Stata or SAS), or a saved fit.",
-        show_default=False,
-    ),
-]
 FLAG = " "  # as a metavar, it keeps the type's name out of the help
-Force = Annotated[bool, typer.Option("--force", metavar=FLAG, help="Replace earlier output.")]
-Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, every core.")]
+
+
+def takes(metavar: str, text: str, *flags: str, panel: str | None = None) -> Any:
+    """An option. Naming its flag keeps typer from adding a --no-… beside it."""
+    return typer.Option(*flags, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+_FILE = "The survey (CSV, Excel, Parquet, SPSS, Stata or SAS), or a saved fit."
+File = Annotated[Path, typer.Argument(metavar="FILE", help=_FILE, show_default=False)]
+Force = Annotated[bool, takes(FLAG, "Replace earlier output.", "--force")]
+Threads = Annotated[int | None, takes("N", "By default, every core.")]
 
 
 class Shared(NamedTuple):
@@ -99,8 +99,7 @@ def sharing(*groups: Group) -> Callable[[Command], Command]:
         *own, _ = inspect.signature(command).parameters.values()
         for group in groups:
             for name, (kind, metavar, text, _) in group.options.items():
-                flag = "--" + name.replace("_", "-")
-                option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel=group.title)
+                option = takes(metavar, text, "--" + name.replace("_", "-"), panel=group.title)
                 annotation = command.__annotations__[name] = Annotated[kind | None, option]
                 place = inspect.Parameter.KEYWORD_ONLY
                 own.append(inspect.Parameter(name, place, default=None, annotation=annotation))

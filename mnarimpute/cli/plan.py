@@ -2,22 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import mnarimpute as mi
 from mnarimpute.cli import terminal
-from mnarimpute.cli.options import FITTING, STUDY, File, Force, Threads, sharing, split
+from mnarimpute.cli.options import FITTING, STUDY, File, Force, Threads, sharing, split, takes
 from mnarimpute.errors import SettingError
 
 OUTPUTS = ["plan.csv", "plan.png", "call_list.csv"]
 CONNECTING_SECONDS = 10
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="The follow-up")
+_option = partial(takes, panel="The follow-up")
 
 
 @sharing(STUDY, *FITTING)
@@ -33,11 +29,9 @@ def plan(
     budget: Annotated[float | None, _option("COST", "The most to spend.")] = None,
     response_rate: Annotated[float, _option("SHARE", "Of those contacted.")] = 1,
     repeats: Annotated[int | None, _option("N", "Simulated follow-ups for each scenario.")] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write the table, a plot and a call list.")
-    ] = None,
+    out: Annotated[Path | None, takes("DIR", "Write the table, a plot and a call list.")] = None,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run the refits on this Dask cluster.")
+        str | None, takes("ADDRESS", "Run the refits on this Dask cluster.")
     ] = None,
     force: Force = False,
     threads: Threads = None,

@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from mnarimpute.errors import MnarImputeError, SettingError, require_count
-from mnarimpute.inference import Estimand
+from mnarimpute.inference import Estimand, Regression
 from mnarimpute.phrases import printable
 from mnarimpute.table.files import write_completed
 from mnarimpute.views import plots
@@ -32,6 +32,7 @@ from mnarimpute.views.explorer.state import (
     term_table,
 )
 from mnarimpute.views.pages import fill
+from mnarimpute.views.report import write_report
 from mnarimpute.views.wording import is_share, number, scenario_in_words, value_of
 
 HOST = "127.0.0.1"
@@ -164,7 +165,17 @@ def _serve(state: ExplorerState, input: Inputs, output: Outputs, session: Sessio
 
     @render.download_link(filename="report.html")
     def report() -> Iterator[bytes]:
-        yield _written("report.html", lambda path: state.write_report(path, to_save(), *term()))
+        name, estimand = term()
+        write = partial(
+            write_report,
+            state.fit,
+            scenarios={key: own.imputations.scenarios for key, own in to_save().items()} or None,
+            estimand=sorted(state.estimands, key=lambda own: own is not estimand),
+            headline=None if isinstance(estimand, Regression) else name,
+            m=state.shared.m,
+            rng=state.shared.seed,
+        )
+        yield _written("report.html", write)
 
     @render.download_link(filename=lambda: "completed.csv" if moved() else "completed-MAR.csv")
     def completed() -> Iterator[bytes]:

@@ -2,14 +2,13 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import pandas as pd
 
 from mnarimpute.errors import ScenarioError, SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
-from mnarimpute.inference import Estimand, Regression
+from mnarimpute.inference import Estimand
 from mnarimpute.notices import recording
 from mnarimpute.scenarios.kinds import MAR, Reweight, as_list
 from mnarimpute.sensitivity.comparing import BASELINE, stacked
@@ -19,7 +18,6 @@ from mnarimpute.streams import Seed
 from mnarimpute.study import study_of
 from mnarimpute.views.binning import WeightedRows
 from mnarimpute.views.explorer.sliders import component_sliders, item_sliders
-from mnarimpute.views.report import write_report
 
 CURRENT = "On the sliders"
 MOST_KEPT, LONGEST_NAME = 20, 80
@@ -91,19 +89,6 @@ class ExplorerState:
         except SettingError as error:
             return str(error)
         return None
-
-    def write_report(
-        self, path: Path, results: Mapping[str, ScenarioResult], term: Hashable, estimand: Estimand
-    ) -> None:
-        write_report(
-            self.fit,
-            path,
-            scenarios={name: own.imputations.scenarios for name, own in results.items()} or None,
-            estimand=sorted(self.estimands, key=lambda own: own is not estimand),
-            headline=None if isinstance(estimand, Regression) else term,
-            m=self.shared.m,
-            rng=self.shared.seed,
-        )
 
 
 def term_table(

@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-import matplotlib
+import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -20,6 +21,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import Formatter, MaxNLocator, NullLocator
 
+from mnarimpute.arrays import Floats
 from mnarimpute.phrases import printable
 from mnarimpute.views.binning import AxisScale
 from mnarimpute.views.wording import compact
@@ -34,19 +36,11 @@ SIZE, WIDTH, LINE = 9, 9.0, 0.2  # points of text; inches of a full figure and o
 
 _STYLE: Any = {
     "font.size": SIZE,
-    "font.family": "sans-serif",
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "text.parse_math": False,  # a column may be called $x_$
-    "text.usetex": False,
     "text.color": INK,
-    "figure.autolayout": False,
-    "figure.constrained_layout.use": False,
-    "figure.facecolor": "white",
-    "axes.facecolor": "white",
     "axes.edgecolor": MUTED,
-    "axes.grid": False,
     "axes.labelcolor": INK,
-    "axes.labelsize": SIZE,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
@@ -54,7 +48,6 @@ _STYLE: Any = {
     "axes.titleweight": "bold",
     "axes.titley": 1.0,
     "legend.frameon": False,
-    "legend.fontsize": SIZE,
     "svg.fonttype": "none",
     "svg.hashsalt": "mnarimpute",
 }
@@ -77,7 +70,7 @@ class Plot(Figure):
 @contextmanager
 def styled() -> Iterator[None]:
     """Draw in the package's style, and leave the user's settings as they were."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser has more fonts
         yield
 
@@ -113,14 +106,13 @@ def finished(figure: Plot, keys: Mapping[Any, Any], *notes: str, right: float = 
         across = len(keys) if sum(sizes) < width - 0.1 else max(int(width / max(sizes)), 1)
         head = math.ceil(len(keys) / across) * LINE + 0.1
         figure.legend(keys.values(), labels, loc="upper left", ncols=across, columnspacing=1.4)
-    ticks = [
-        max((text_width(tick.get_text()) for ax in axes for tick in read(ax)), default=0)
-        for read in (Axes.get_xticklabels, Axes.get_yticklabels)
-    ]
-    left = max(ticks[0] / 2, ticks[1] + 0.15 + LINE * any(map(Axes.get_ylabel, axes)))
-    right = max(ticks[0] / 2, right)
+    below = [tick.get_text().splitlines() for ax in axes for tick in ax.get_xticklabels()]
+    beside = [text_width(tick.get_text()) for ax in axes for tick in ax.get_yticklabels()]
+    overhang = max((text_width(line) / 2 for tick in below for line in tick), default=0)
+    left = max(overhang, max(beside, default=0) + 0.15 + LINE * any(map(Axes.get_ylabel, axes)))
+    right = max(overhang, right)
     top = 0.35 if any(ax.get_title("left") for ax in axes) else 0.1
-    bottom = 0.3 + LINE * any(map(Axes.get_xlabel, axes))
+    bottom = 0.15 + 0.15 * max(map(len, below), default=1) + LINE * any(map(Axes.get_xlabel, axes))
     rows, columns = axes[0].get_gridspec().get_geometry()  # type: ignore[union-attr]
     total, inside = head + height + rows * (top + bottom) + foot, width / columns - left - right
     figure.set_figheight(total)
@@ -157,6 +149,17 @@ def shortened(name: object, room: float, bold: bool = False) -> str:
 
 def label(axis: Axis, name: object, suffix: str = "") -> None:
     axis.set_label_text(shortened(name, inches(axis) - text_width(suffix)) + suffix)
+
+
+def label_curve(ax: Axes, text: str, places: Floats, **style: Any) -> None:
+    """Write at the first place that is clear of other labels. Places are shares of the axes."""
+    size = np.array([text_width(text) + 0.15, 0.22]) / [inches(ax.xaxis), inches(ax.yaxis)]
+    places = places[(np.abs(places - 0.5) < 0.51).all(axis=1)].clip(size / 2, 1 - size / 2)
+    taken = np.reshape([other.get_position() for other in ax.texts], (-1, 1, 2))
+    room = (np.abs(places - taken) / size).max(axis=2).min(axis=0, initial=1)
+    if len(places):
+        x, y = places[room.argmax()]
+        ax.text(x, y, text, ha="center", va="center", transform=ax.transAxes, **style)
 
 
 def name_rows(ax: Axes, names: Sequence[str]) -> None:

@@ -146,7 +146,8 @@ def _shares(
     places = np.arange(len(labels)) + 0.2
     ax.barh(places, shares(observed), min(0.36, 0.1 * len(labels)), color=GREY)
     for k, points in imputed.items():
-        ax.plot(shares(points), places, **canvas.series(k, marked=True))[0].set_linestyle("")
+        style = canvas.series(k, marked=True)
+        ax.plot(shares(points), places, style["marker"], color=style["color"], ms=style["ms"])
     for place, level in enumerate(labels):
         text, at = canvas.shortened(level, canvas.inches(ax.xaxis)), ax.get_yaxis_transform()
         ax.text(0.015, place - 0.02, text, size=canvas.SIZE - 1, va="bottom", transform=at)
@@ -178,12 +179,12 @@ def components(
     figure, axes = canvas.panels([""] * len(pairs), 2.2 if len(pairs) > 1 else 2.7)
     for ax, pair in zip(axes, pairs, strict=True):
         scales = _shade_respondents(ax, rows, pair, [])
-        taken: list[Floats] = []
         for rank, colour in zip(ranks if scales else (), cycle(canvas.COLOURS)):
             ellipse = _ellipse(fit.model.scatter(mixture, rank - 1, pair, normal), scales)
             width = 0.6 + 2.5 * weights[rank - 1] ** 0.5
             ax.add_line(Line2D(*ellipse[1:].T, transform=ax.transAxes, color=colour, lw=width))
-            _label_ellipse(ax, str(rank), colour, ellipse, taken)
+            ring = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": colour}
+            canvas.label_curve(ax, str(rank), ellipse, size=7, bbox=ring)
     line, hidden = Line2D([], [], color=canvas.BLUE), len(weights) - len(ranks)
     note = f"Not shown: {counted(hidden, 'rarer component')}." if hidden else ""
     keys = {"Respondents": Patch(color=SHADES[-1]), "Components, by rank": line}
@@ -263,18 +264,3 @@ def _ellipse(points: Floats, scales: list[AxisScale]) -> Floats:
     directions, variances, _ = np.linalg.svd(np.cov(places))
     rim = np.column_stack([_CIRCLE.real, _CIRCLE.imag]) * np.sqrt(variances) @ directions.T
     return np.asarray(places.mean(axis=1) + np.vstack([[0, 0], rim]))
-
-
-def _label_ellipse(ax: Axes, text: str, colour: str, ellipse: Floats, taken: list[Floats]) -> None:
-    """Number an ellipse at its centre or, if another number is there, on its rim."""
-    sizes = np.array([canvas.inches(ax.xaxis), canvas.inches(ax.yaxis)])
-    places = ellipse * sizes
-    if not ((places > -0.01) & (places < sizes + 0.01)).all(axis=1).any():
-        return
-    places = places.clip(0.1, sizes - 0.1)
-    clear = np.array([np.hypot(*(places - other).T) for other in taken]).reshape(-1, len(places))
-    best = places[np.minimum(clear.min(axis=0, initial=1), 0.22).argmax()]
-    taken.append(best)
-    ring = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": colour}
-    x, y = best / sizes
-    ax.text(x, y, text, ha="center", va="center", size=7, bbox=ring, transform=ax.transAxes)

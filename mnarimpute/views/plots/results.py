@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.contour import ContourSet
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.path import Path
@@ -112,7 +110,13 @@ def tipping_map(grid: TippingGrid, x: str = "First parameter", y: str = "Second 
         ends = sorted([grid.threshold, grid.threshold + end])
         ax.contourf(*mesh, ends, colors=colour, hatches=[hatch]).set(ec="#eab48a", linewidth=0)
     if known[grid.on].nunique() > 1:
-        _label_lines(ax, ax.contour(*mesh, 6, colors=MUTED, linewidths=0.6, linestyles="solid"))
+        lines = ax.contour(*mesh, 6, colors=MUTED, linewidths=0.6, linestyles="solid")
+        texts = canvas.Compact().format_ticks(list(lines.levels))
+        for text, pieces in zip(texts, lines.allsegs, strict=True):  # `clabel` spills over edges
+            points = [Path(own).interpolated(10).vertices for own in pieces if len(own) > 1]
+            places = ax.transLimits.transform(np.vstack([np.empty((0, 2)), *points]))
+            central = places[np.hypot(*(places - 0.5).T).argsort()]
+            canvas.label_curve(ax, text, central, size=8, bbox={"color": "white", "pad": 1.5})
     if known["tipped"].nunique() > 1:
         ax.contour(*mesh, [grid.threshold], colors=INK, linewidths=1.8, linestyles="solid")
     canvas.label(ax.xaxis, x)
@@ -123,21 +127,6 @@ def tipping_map(grid: TippingGrid, x: str = "First parameter", y: str = "Second 
         f"Threshold, {threshold_of(grid)}": Line2D([], [], color=INK),
     }
     return finished(figure, keys, "Blank areas are out of reach." if grid.unreached else "")
-
-
-def _label_lines(ax: Axes, lines: ContourSet) -> None:
-    """Label each contour near the middle of the map. `clabel` lets labels spill over its edge."""
-    to_axes, taken = ax.transLimits, np.empty((0, 2))
-    texts = canvas.Compact().format_ticks(list(lines.levels))
-    for text, segments in zip(texts, lines.allsegs, strict=True):
-        pieces = [Path(points).interpolated(10).vertices for points in segments if len(points) > 1]
-        places = to_axes.transform(np.vstack([np.empty((0, 2)), *pieces]))
-        clear = (np.abs(places[:, None] - taken) > [0.16, 0.07]).any(axis=2).all(axis=1)
-        places = places[clear & (np.abs(places - 0.5) < [0.41, 0.45]).all(axis=1)]
-        if len(places):
-            x, y = places[np.hypot(*(places - 0.5).T).argmin()]
-            taken, box = np.vstack([taken, [x, y]]), {"fc": "white", "ec": "none", "pad": 1.5}
-            ax.text(x, y, text, ha="center", va="center", size=8, bbox=box, transform=ax.transAxes)
 
 
 @styled()
@@ -196,7 +185,7 @@ def screening(result: Screening, top: int = 20) -> Plot:
     kept, lengths = ranking.index.isin(result.selected), ranking["dcor"].fillna(0)
     bars = ax.barh(range(len(kept)), lengths, 0.7, color=np.where(kept, BLUE, canvas.GREY))
     targets = ranking["bears_on"].map(_BEARS).where(kept).fillna("")
-    ax.bar_label(bars, [target and f" bears on {target}" for target in targets], size=8)
+    ax.bar_label(bars, [target and f"bears on {target}" for target in targets], size=8, padding=3)
     canvas.name_rows(ax, [canvas.shortened(name, 2.6) for name in ranking.index])
     ax.set_xlabel("Distance correlation")
     keys = {"Selected": Patch(color=BLUE), "Left out": Patch(color=canvas.GREY)}
