@@ -15,9 +15,9 @@ from typing import Annotated, Any
 import typer
 
 import mnarimpute
-from mnarimpute.cli import commands, terminal
+from mnarimpute.cli import terminal
+from mnarimpute.cli.commands import demo, explore, plan, run, screen
 from mnarimpute.cli.options import FLAG, takes
-from mnarimpute.cli.plan import plan
 from mnarimpute.errors import MnarImputeError, MnarImputeWarning
 
 # Some versions of typer bring their own copy of click, and none exports this class.
@@ -28,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode="rich",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (commands.demo, commands.run, commands.screen, plan, commands.explore):
+for command in (demo, run, screen, plan, explore):
     app.command()(command)
 
 

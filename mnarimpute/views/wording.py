@@ -5,8 +5,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 
-from mnarimpute.inference.terms import Term, domain_label
-from mnarimpute.phrases import printable
+from mnarimpute.inference.terms import Term
+from mnarimpute.phrases import level_label, printable
 from mnarimpute.scenarios.kinds import Reweight, Scale, Scenario, Shift, Tilt, as_list
 from mnarimpute.sensitivity import TippingGrid, TippingPoint
 
@@ -96,7 +96,8 @@ def term_in_words(term: Hashable) -> str:
     if not isinstance(term, Term) or term.statistic in ("quantile", "coefficient"):
         return printable(term)
     opening = {"proportion": "share with", "ratio": "ratio"}.get(term.statistic)
-    where = f" where {domain_label(term.domain)}" if term.domain else ""
+    domain = ", ".join(f"{name}={level_label(level)}" for name, level in term.domain)
+    where = domain and f" where {domain}"
     return printable(f"the {opening or term.statistic + ' of'} {term.subject}{where}")
 
 

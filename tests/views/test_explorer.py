@@ -9,8 +9,7 @@ from playwright.sync_api import expect
 import mnarimpute as mi
 from mnarimpute.cli import main
 from mnarimpute.views.explorer import serving
-from mnarimpute.views.explorer.sliders import REACH, scenario_at
-from mnarimpute.views.explorer.state import ExplorerState
+from mnarimpute.views.explorer.state import REACH, ExplorerState, scenario_at
 from tests.views.conftest import DOLLARS, SCRIPT
 
 expect.set_options(timeout=20_000)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import uvicorn
-from shiny import App, Inputs, Outputs, Session, reactive, render, req, ui
+from shiny import App, Inputs, reactive, render, req, ui
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -21,14 +21,16 @@ from mnarimpute.inference import Estimand, Regression
 from mnarimpute.phrases import printable
 from mnarimpute.table.files import write_completed
 from mnarimpute.views import plots
-from mnarimpute.views.explorer.sliders import REACH, WHOM, scenario_at
 from mnarimpute.views.explorer.state import (
     CURRENT,
     LONGEST_NAME,
     MOST_KEPT,
+    REACH,
+    WHOM,
     ExplorerState,
     ScenarioResult,
     free_name,
+    scenario_at,
     term_table,
 )
 from mnarimpute.views.pages import fill
@@ -86,7 +88,7 @@ def _own_pages_only(app: ASGIApp) -> ASGIApp:
     return checked
 
 
-def _serve(state: ExplorerState, input: Inputs, output: Outputs, session: Session) -> None:
+def _serve(state: ExplorerState, input: Inputs) -> None:
     """Each browser tab has its own sliders and its own kept scenarios."""
     kept, mar = reactive.value(dict(state.given)), {"MAR": state.mar}
 

@@ -109,7 +109,7 @@ def finished(figure: Plot, keys: Mapping[Any, Any], *notes: str, right: float = 
     below = [tick.get_text().splitlines() for ax in axes for tick in ax.get_xticklabels()]
     beside = [text_width(tick.get_text()) for ax in axes for tick in ax.get_yticklabels()]
     overhang = max((text_width(line) / 2 for tick in below for line in tick), default=0)
-    left = max(overhang, max(beside, default=0) + 0.15 + LINE * any(map(Axes.get_ylabel, axes)))
+    left = max(overhang, max(beside, default=0) + 0.22 + LINE * any(map(Axes.get_ylabel, axes)))
     right = max(overhang, right)
     top = 0.35 if any(ax.get_title("left") for ax in axes) else 0.1
     bottom = 0.15 + 0.15 * max(map(len, below), default=1) + LINE * any(map(Axes.get_xlabel, axes))
@@ -118,8 +118,8 @@ def finished(figure: Plot, keys: Mapping[Any, Any], *notes: str, right: float = 
     figure.set_figheight(total)
     edges = left / width, (foot + bottom) / total, 1 - right / width, 1 - (head + top) / total
     figure.subplots_adjust(*edges, (left + right) / inside, (top + bottom) * rows / height)
-    for ax in axes:
-        ax.set_title(shortened(ax.get_title("left"), inside, bold=True))
+    for ax in axes:  # in a PNG, hinting makes text up to 5% wider than measured
+        ax.set_title(shortened(ax.get_title("left"), 0.95 * inside, bold=True))
     note = shortened(" ".join(filter(None, notes)), width)
     figure.text(0.1 / width, 0.06 / total, note, size=SIZE - 1, color=MUTED)
     return figure
