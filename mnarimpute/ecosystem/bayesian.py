@@ -1,7 +1,7 @@
 """The user's own PyMC model, sampled on each completed table."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,37 +11,34 @@ from mnarimpute.arguments import several
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import SettingError, require_choice, require_type
 from mnarimpute.imputation.imputations import Imputations
-from mnarimpute.inference.columns import require_few_terms
+from mnarimpute.inference.pooling import require_level
+from mnarimpute.inference.terms import require_few_terms
 from mnarimpute.mcmc import ESS, R_HAT, diagnose
 from mnarimpute.notices import notice, warn
 from mnarimpute.streams import Seed, resolve_seed, stream
 
+_Chains = dict[str, Any]  # of one table: the xarray Datasets "posterior" and "sample_stats"
 
-@dataclass(frozen=True, eq=False)
-class _TableChains:
-    """The chains of one table."""
 
-    posterior: Any  # xarray Datasets
-    sample_stats: Any
+def _traces(run: _Chains) -> dict[str, Floats]:
+    """(chains, draws) of each term, named as ArviZ names it."""
+    traces: dict[str, Floats] = {}
+    for name, variable in run["posterior"].items():
+        require_few_terms(len(traces) + variable[0, 0].size, "The model")
+        places = product(*(map(str, variable[dim].to_numpy()) for dim in variable.dims[2:]))
+        terms = (f"{name}[{', '.join(place)}]" if place else name for place in places)
+        values = variable.to_numpy().astype(float).reshape(*variable.shape[:2], -1)
+        traces |= zip(terms, np.moveaxis(values, 2, 0), strict=True)
+    return traces
 
-    def traces(self) -> dict[str, Floats]:
-        """(chains, draws) of each term, named as ArviZ names it."""
-        traces: dict[str, Floats] = {}
-        for name, variable in self.posterior.items():
-            require_few_terms(len(traces) + variable[0, 0].size, "The model")
-            labels = [variable[dim].to_numpy() for dim in variable.dims[2:]]
-            for place in np.ndindex(variable.shape[2:]):
-                inside = ", ".join(str(own[i]) for own, i in zip(labels, place, strict=True))
-                term = f"{name}[{inside}]" if place else name
-                traces[term] = variable.to_numpy()[(..., *place)].astype(float)
-        return traces
 
-    def draws(self) -> pd.DataFrame:
-        return pd.DataFrame({term: trace.ravel() for term, trace in self.traces().items()})
+def _draws(run: _Chains) -> pd.DataFrame:
+    return pd.DataFrame({term: trace.ravel() for term, trace in _traces(run).items()})
 
-    def diagnostics(self) -> pd.DataFrame:
-        divergences = int(np.sum(self.sample_stats.get("diverging", 0)))
-        return diagnose(self.traces()).rename_axis("term").assign(divergences=divergences)
+
+def _diagnostics(run: _Chains) -> pd.DataFrame:
+    divergences = int(np.sum(run["sample_stats"].get("diverging", 0)))
+    return diagnose(_traces(run)).rename_axis("term").assign(divergences=divergences)
 
 
 class MixedDraws:
@@ -51,9 +48,9 @@ class MixedDraws:
         diagnostics: `r_hat`, `ess` and `divergences`, by imputation and term.
     """
 
-    def __init__(self, runs: Sequence[_TableChains]) -> None:
+    def __init__(self, runs: Sequence[_Chains]) -> None:
         self._runs = runs
-        tables = {number: run.diagnostics() for number, run in enumerate(runs)}
+        tables = dict(enumerate(map(_diagnostics, runs)))
         if any(not table.index.equals(tables[0].index) for table in tables.values()):
             raise SettingError(
                 "The model's terms differ between imputations, so their draws cannot be mixed. "
@@ -66,9 +63,8 @@ class MixedDraws:
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Each term's mean, SD and equal-tailed interval, and its worst `r_hat` and `ess`."""
-        if not 0 < level < 1:
-            raise SettingError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
-        draws = pd.concat([run.draws() for run in self._runs])
+        require_level(level)
+        draws = pd.concat(map(_draws, self._runs))
         within = self.diagnostics.groupby("term", sort=False)
         columns = {
             "estimate": draws.mean(),
@@ -91,7 +87,7 @@ class MixedDraws:
 
         groups = {}
         for group in ("posterior", "sample_stats"):
-            joined = xarray.concat([getattr(run, group) for run in self._runs], "chain")
+            joined = xarray.concat([run[group] for run in self._runs], "chain")
             chains = np.arange(joined.sizes["chain"])
             imputation = ("chain", chains * len(self._runs) // len(chains))
             groups[group] = joined.assign_coords(chain=chains, imputation=imputation)
@@ -130,9 +126,8 @@ class Bayesian:
 
     def __call__(self, table: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
         """The posterior mean and covariance on one table."""
-        run = self._run(table)
-        _warn_unless_converged(run.diagnostics())
-        draws = run.draws()
+        _warn_unless_converged(_diagnostics(run := self._run(table)))
+        draws = _draws(run)
         return draws.mean(), draws.cov()
 
     def sample(self, imputations: Imputations) -> MixedDraws:
@@ -145,7 +140,7 @@ class Bayesian:
         _warn_unless_converged(mixed.diagnostics)
         return mixed
 
-    def _run(self, table: pd.DataFrame) -> _TableChains:
+    def _run(self, table: pd.DataFrame) -> _Chains:
         import pymc
 
         # Seeded by content, so that equal tables give equal draws wherever they are sampled.
@@ -161,7 +156,7 @@ class Bayesian:
         )
         groups = (result["posterior"], result["sample_stats"])  # nodes of a tree in ArviZ 1
         posterior, stats = (getattr(group, "dataset", group) for group in groups)
-        return _TableChains(posterior[names], stats)
+        return {"posterior": posterior[names], "sample_stats": stats}
 
 
 def _warn_unless_converged(diagnostics: pd.DataFrame) -> None:

@@ -42,18 +42,16 @@ def parse(text: str, labels: Iterable[str] = ()) -> ast.expr:
         return f" {stand_in} "
 
     python = re.sub(rf"(?s){label}|(?P<name>{NAME}|{BACKTICKED})|{TEXT}|[<>=!]=|.", respell, text)
-    tree: ast.expr = _Normaliser(names).visit(ast.parse(python.strip(), mode="eval").body)
-    return tree
+    tree = ast.parse(python.strip(), mode="eval").body
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = names.get(node.id, node.id)
+    normal: ast.expr = _Normaliser().visit(tree)
+    return normal
 
 
 class _Normaliser(ast.NodeTransformer):
-    """Puts the names back, and gives each construct one form."""
-
-    def __init__(self, names: dict[str, str]) -> None:
-        self._names = names
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        return ast.Name(self._names.get(node.id, node.id))
+    """Gives each construct one form."""
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
         op = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()

@@ -13,7 +13,8 @@ from mnarimpute.followup.checks import amount
 from mnarimpute.followup.measures import Answers, moments
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Design
-from mnarimpute.inference.variance import ResolvedDesign, Scores
+from mnarimpute.inference.domains import DomainRows
+from mnarimpute.inference.variance import ResolvedDesign
 from mnarimpute.mcmc import Schedule
 from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.comparing import named, stacked
@@ -94,10 +95,7 @@ def followup_contrast(
         drawn = np.array([answers.read(imputations.table(t, fit.items))[:, late] for t in range(m)])
         drawn[:, np.isnan(given[:, late])] = np.nan  # only the cells that were answered count
         means = pd.DataFrame(moments(drawn, weights)[0], columns=terms)
-        limits = {
-            "lower": means.quantile((1 - level) / 2),
-            "upper": means.quantile((1 + level) / 2),
-        }
+        limits = means.quantile([(1 - level) / 2, (1 + level) / 2]).set_axis(["lower", "upper"]).T
         predictions[name] = pd.DataFrame({"observed": observed, "expected": means.mean(), **limits})
         p_values.append(largest_miss_p_value(means, observed))
     tested = pd.Series(p_values, pd.Index(list(scenarios), name="scenario", tupleize_cols=False))
@@ -142,20 +140,17 @@ def _before(fit: Fit, late: Flags, seed: int) -> Fit:
 def _differences(given: Floats, late: Flags, sample: ResolvedDesign) -> pd.DataFrame:
     """The two groups' means, and the design-based standard error of their difference."""
     (first, spread), (second, _) = (moments(given, sample.weights * g) for g in (~late, late))
-    scores = _scores(given, second, sample.weights * late) - _scores(
-        given, first, sample.weights * ~late
-    )
-    whole = Scores(scores, np.zeros(len(late), np.int64), 1, np.ones((len(sample.stages), 1)))
+    scores = _scores(given, sample.weights * late) - _scores(given, sample.weights * ~late)
     table = pd.DataFrame({"respondents": first, "followup": second, "difference": second - first})
     return table.assign(
-        std_error=np.sqrt(sample.covariance([whole]).diagonal()),
+        std_error=np.sqrt(DomainRows.everyone(sample).variances(scores)),
         standardised=(second - first) / np.where(spread > 0, spread, np.nan),
     )
 
 
-def _scores(given: Floats, means: Floats, weights: Floats) -> Floats:
+def _scores(given: Floats, weights: Floats) -> Floats:
     """w (y − ȳ)/Σw, times √(n/(n − 1)) since a follow-up may be small; NaN if n is under 2."""
     known = np.where(np.isnan(given), 0, weights)
     n = np.count_nonzero(known, axis=1, keepdims=True)
     scale = np.sqrt(n / np.where(n > 1, n - 1, np.nan)) / known.sum(axis=1, keepdims=True)
-    return np.asarray(np.nan_to_num(given - means[:, None]) * known * scale)
+    return np.asarray(np.nan_to_num(given - moments(given, weights)[0][:, None]) * known * scale)

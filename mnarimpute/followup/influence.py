@@ -1,21 +1,18 @@
 """What each incomplete row adds to an estimate, in each of its imputations."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Floats
 from mnarimpute.imputation.imputations import Imputations
-from mnarimpute.inference import Analysis, Design, Frames
-from mnarimpute.inference.columns import ColumnReader
-from mnarimpute.inference.design import as_names
-from mnarimpute.inference.domains import Domains
+from mnarimpute.inference import Analysis, Design
+from mnarimpute.inference.analysis import estimands_in, prepare
 from mnarimpute.inference.estimands import Linearised
+from mnarimpute.inference.tables import Frames
 from mnarimpute.inference.variance import ResolvedDesign
 from mnarimpute.sensitivity.baseline import sample_of
-from mnarimpute.sensitivity.shared import estimands_in
 
 
 def influences(
@@ -30,10 +27,8 @@ def influences(
     shape = len(sets), len(draws), len(first.incomplete.rows)
     for entry in estimands_in(estimand):
         table, sample = _stacked(sets, draws, entry.columns(first.columns))
-        columns = ColumnReader(Frames([table]))
-        domains = Domains(columns, sample, as_names(entry.by, "by"))
-        estimator = entry.estimator(columns, domains)
-        if term in (terms := domains.terms(estimator.names)):
+        (estimator,) = prepare(Frames([table]), [entry], sample)
+        if term in (terms := estimator.terms()):
             parts = _parts(estimator.compute(0), terms.index(term))
             return parts[: np.prod(shape)].reshape(shape) * len(sets) * len(draws)
     return None
@@ -53,7 +48,7 @@ def _stacked(
     shared = np.tile(sample.weights[rows] / len(versions), len(versions))
     weights = np.concatenate([shared, sample.weights[complete]])
     plain = Design().resolve(table)
-    return table, replace(plain, weights=weights, weighted=sample.weighted, simple=False)
+    return table, plain._replace(weights=weights, weighted=sample.weighted, simple=False)
 
 
 def _parts(linear: Linearised, place: int) -> Floats:
@@ -61,9 +56,6 @@ def _parts(linear: Linearised, place: int) -> Floats:
     assert linear.scores is not None
     domain, term = divmod(place, linear.values.shape[1])
     slopes = np.zeros(linear.values.shape)
-    if linear.jacobian is None:
-        slopes[domain, term] = 1
-    else:
-        slopes[domain] = linear.jacobian[domain, term]
+    slopes[domain] = 1 if linear.jacobian is None else linear.jacobian[domain, term]
     by_cell = slopes.reshape(linear.scores.cells, -1)
     return np.asarray(np.einsum("ip,pi->i", by_cell[linear.scores.cell], linear.scores.values))

@@ -13,17 +13,11 @@ from mnarimpute.candidates import Distance
 from mnarimpute.display import as_html
 from mnarimpute.errors import DataWarning, require_columns
 from mnarimpute.imputation.departures import nest_count
-from mnarimpute.inference import (
-    Analysis,
-    Design,
-    Estimates,
-    analyse,
-    combine,
-    joint_test,
-    mechanism_share,
-    pooled_covariance,
-)
+from mnarimpute.inference import Analysis, Design, Estimates, analyse, combine
+from mnarimpute.inference.joint import joint_test
+from mnarimpute.inference.pooling import mechanism_share, pooled_covariance
 from mnarimpute.notices import Notice
+from mnarimpute.numeric import as_numbers
 from mnarimpute.scenarios.kinds import Scenario, describe
 from mnarimpute.table.incomplete import IncompleteTable
 from mnarimpute.table.intake import assemble
@@ -151,10 +145,9 @@ class Imputations(Sequence[pd.DataFrame]):
 
     def numbers(self, index: int, column: Hashable) -> Floats:
         """One completed numeric column as floats."""
-        source = self.incomplete.data[column]
-        plain = isinstance(source.dtype, np.dtype) and source.dtype == float
         array = self.incomplete.filled(column, self.cells[index])
-        return np.asarray(array if plain else pd.array(array).to_numpy(float, na_value=np.nan))
+        plain = isinstance(array, np.ndarray) and array.dtype == float
+        return np.asarray(array) if plain else as_numbers(pd.Series(array, copy=False))
 
     def _mechanism_variance(self, estimand: Analysis, estimates: Estimates) -> pd.Series:
         """What doubt about the mechanism adds; unknown if each nest has only one imputation.

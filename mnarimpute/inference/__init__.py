@@ -1,35 +1,17 @@
 """Survey designs, estimands and combining rules."""
 
-from mnarimpute.inference.analysis import Analysis, analyse, estimate, estimate_observed
-from mnarimpute.inference.design import Design
-from mnarimpute.inference.estimands import Estimand, Mean, Proportion, Quantile, Ratio, Total
-from mnarimpute.inference.joint import joint_test
-from mnarimpute.inference.pooling import combine, mechanism_share, pool, pooled_covariance
-from mnarimpute.inference.regression import Regression
-from mnarimpute.inference.results import Estimates
-from mnarimpute.inference.tables import Frames, Tables
-from mnarimpute.inference.terms import Term
-
-__all__ = [
-    "Analysis",
-    "Design",
-    "Estimand",
-    "Estimates",
-    "Frames",
-    "Mean",
-    "Proportion",
-    "Quantile",
-    "Ratio",
-    "Regression",
-    "Tables",
-    "Term",
-    "Total",
-    "analyse",
-    "combine",
-    "estimate",
-    "estimate_observed",
-    "joint_test",
-    "mechanism_share",
-    "pool",
-    "pooled_covariance",
-]
+from mnarimpute.inference.analysis import Analysis as Analysis
+from mnarimpute.inference.analysis import analyse as analyse
+from mnarimpute.inference.analysis import estimate as estimate
+from mnarimpute.inference.analysis import estimate_observed as estimate_observed
+from mnarimpute.inference.design import Design as Design
+from mnarimpute.inference.estimands import Estimand as Estimand
+from mnarimpute.inference.estimands import Mean as Mean
+from mnarimpute.inference.estimands import Proportion as Proportion
+from mnarimpute.inference.estimands import Quantile as Quantile
+from mnarimpute.inference.estimands import Ratio as Ratio
+from mnarimpute.inference.estimands import Total as Total
+from mnarimpute.inference.pooling import combine as combine
+from mnarimpute.inference.pooling import pool as pool
+from mnarimpute.inference.regression import Regression as Regression
+from mnarimpute.inference.results import Estimates as Estimates

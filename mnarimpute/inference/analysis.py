@@ -1,6 +1,7 @@
 """Running estimands, or the user's function, on completed tables."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from itertools import accumulate, compress, pairwise
 from typing import Any
 
@@ -8,16 +9,15 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Floats
-from mnarimpute.errors import DataError, SettingError
-from mnarimpute.inference.columns import ColumnReader, require_few_terms
+from mnarimpute.errors import DataError, SettingError, require_type
 from mnarimpute.inference.design import Design, as_names
 from mnarimpute.inference.domains import Domains
-from mnarimpute.inference.estimands import Estimand, Linearised
+from mnarimpute.inference.estimands import Estimand, Estimator, Linearised
 from mnarimpute.inference.pooling import report_absent, results_table
 from mnarimpute.inference.regression import Regression
-from mnarimpute.inference.results import Estimates, Result, read_result, stack
-from mnarimpute.inference.tables import Frames, Tables
-from mnarimpute.inference.terms import Term
+from mnarimpute.inference.results import Estimates, read_result, stack
+from mnarimpute.inference.tables import ColumnReader, Frames, Tables
+from mnarimpute.inference.terms import Term, require_few_terms
 from mnarimpute.inference.variance import ResolvedDesign
 from mnarimpute.notices import notice, warn
 
@@ -27,7 +27,7 @@ Analysis = Estimand | Sequence[Estimand] | Callable[[pd.DataFrame], Any]
 def analyse(tables: Tables, estimand: Analysis, design: Design | None = None) -> Estimates:
     """Estimate on each completed table in turn. A row with a blank cell is outside the domain."""
     m = len(tables)
-    if estimands := _estimands(estimand):
+    if estimands := estimands_in(estimand):
         return stack(_results(tables, estimands, _sample(tables, design)), m)
     assert callable(estimand)
     return stack((read_result(estimand(tables.table(index))) for index in range(m)), m)
@@ -43,7 +43,7 @@ def estimate(
     1.0
     """
     table = estimate_observed(data, estimand, design=design, level=level)
-    names = dict.fromkeys(name for e in _estimands(estimand) for name in e.columns(data.columns))
+    names = dict.fromkeys(name for e in estimands_in(estimand) for name in e.columns(data.columns))
     if blanks := [f"{n!r} in {count:,}" for n in names if (count := data[n].isna().sum())]:
         warn(notice("blank rows", rows=len(data), counts=", ".join(blanks)))
     return table
@@ -53,17 +53,13 @@ def estimate_observed(
     data: pd.DataFrame, estimand: Analysis, *, design: Design | None = None, level: float = 0.95
 ) -> pd.DataFrame:
     """`estimate` for a table known to have blanks: the respondents-only analysis."""
-    if not isinstance(data, pd.DataFrame):
-        raise SettingError(f"data must be a pandas DataFrame; got a {type(data).__name__}.")
+    require_type(data, pd.DataFrame, "data must be a pandas DataFrame")
     estimates = analyse(Frames([data]), estimand, design)
     report_absent(estimates)
-    none = np.zeros(len(estimates.terms))
-    return results_table(
-        estimates, estimates.variances[0], estimates.df_complete, none, none, level
-    )
+    return results_table(estimates, estimates.variances[0], estimates.df_complete, level)
 
 
-def _estimands(estimand: Analysis) -> list[Estimand]:
+def estimands_in(estimand: Analysis) -> list[Estimand]:
     """The estimands asked for, or none if the analysis is the user's function."""
     if callable(estimand) and not isinstance(estimand, type):
         return []
@@ -77,36 +73,34 @@ def _estimands(estimand: Analysis) -> list[Estimand]:
 
 
 def _sample(tables: Tables, design: Design | None) -> ResolvedDesign:
-    design = Design() if design is None else design
-    if not isinstance(design, Design):
-        raise SettingError(f"design must be a Design such as Design(weights='w'); got {design!r}.")
+    require_type(design, Design | None, "design must be a Design such as Design(weights='w')")
+    design = design or Design()
     design.require_columns(tables.columns)
     if imputed := [name for name in design.columns if name in tables.varying]:
         raise DataError(f"Design column {imputed[0]!r} was imputed. It must be known for all rows.")
     return design.resolve(tables.table(0, design.columns or tables.columns[:1]))
 
 
-def _results(tables: Tables, estimands: list[Estimand], sample: ResolvedDesign) -> Iterator[Result]:
-    reads = [name for estimand in estimands for name in estimand.columns(tables.columns)]
-    columns = ColumnReader(tables)
-    groupings = [as_names(estimand.by, "by") for estimand in estimands]
-    domains = {by: Domains(columns, sample, by) for by in dict.fromkeys(groupings)}
-    several_models = sum(isinstance(estimand, Regression) for estimand in estimands) > 1
-    estimators, terms = [], []
-    for estimand, by in zip(estimands, groupings, strict=True):
-        estimators.append(estimand.estimator(columns, domains[by]))
-        prefix = ""
-        if several_models and isinstance(estimand, Regression):
-            family = "" if estimand.family == "gaussian" else f" ({estimand.family})"
-            prefix = f"{estimand.formula}{family}: "
-        terms.append(domains[by].terms(estimators[-1].names, prefix))
+def prepare(tables: Tables, estimands: list[Estimand], sample: ResolvedDesign) -> list[Estimator]:
+    """Make the estimands ready. They share the columns that they read, and their domains."""
+    for estimand in estimands:
+        estimand.columns(tables.columns)
+    domains = cache(partial(Domains, ColumnReader(tables), sample))
+    return [estimand.estimator(domains(as_names(estimand.by, "by"))) for estimand in estimands]
+
+
+def _results(tables: Tables, asked: list[Estimand], sample: ResolvedDesign) -> Iterator[Estimates]:
+    estimators = prepare(tables, asked, sample)
+    models = [estimand for estimand in asked if isinstance(estimand, Regression)]
+    prefixes: dict[Estimand, str] = {model: _prefix(model) for model in models if len(models) > 1}
+    terms = [own.terms(prefixes.get(e, "")) for e, own in zip(asked, estimators, strict=True)]
     every_term = tuple(term for own in terms for term in own)
     require_few_terms(len(every_term), "The list of estimands")
 
     doubts: dict[Term, str] = {}
-    distinct = columns.distinct(reads)
+    imputed = any(name in tables.varying for e in asked for name in e.columns(tables.columns))
     for index in range(len(tables)):
-        if index in distinct:
+        if imputed or index == 0:
             parts = [estimator.compute(index) for estimator in estimators]
             for part, own in zip(parts, terms, strict=True):
                 lone = np.reshape(part.lone, (-1, 1))
@@ -115,11 +109,15 @@ def _results(tables: Tables, estimands: list[Estimand], sample: ResolvedDesign) 
                     doubts |= dict.fromkeys(flagged, kind)
             values = np.concatenate([part.values.ravel() for part in parts])
             df = np.concatenate([part.df.repeat(part.values.shape[1]) for part in parts])
-            result = Result(every_term, values, _covariance(parts, sample), df)
+            result = Estimates.of_one(every_term, values, _covariance(parts, sample), df)
             del parts  # their scores are as long as the table
         yield result
     for kind in dict.fromkeys(doubts.values()):
         warn(notice(kind, terms=[term for term in doubts if doubts[term] == kind]))
+
+
+def _prefix(model: Regression) -> str:
+    return f"{model.formula}{'' if model.family == 'gaussian' else f' ({model.family})'}: "
 
 
 def _covariance(parts: list[Linearised], sample: ResolvedDesign) -> Floats:

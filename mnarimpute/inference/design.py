@@ -3,32 +3,28 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
-from mnarimpute.errors import DataError, SettingError, require_choice, require_columns
+from mnarimpute.errors import DataError, SettingError, require_choice, require_columns, require_type
 from mnarimpute.inference.tables import one_column
 from mnarimpute.inference.variance import ResolvedDesign, Stage
 from mnarimpute.numeric import as_numbers, converts_to_numbers
 
 ColumnNames = str | Sequence[str] | None
+NAME = str | int | np.integer
+_ROLES = ("weights", "strata", "clusters", "population")
 
 
-def as_names(names: ColumnNames, role: str) -> tuple[str, ...]:
+def as_names(names: Any, role: str) -> tuple[str, ...]:
     """None, one column name or a list of them, as a tuple."""
-    if names is None:
-        return ()
-    listed = names if isinstance(names, list | tuple) else [names]
-    return tuple(require_name(name, role) for name in listed)
-
-
-def require_name(name: object, role: str) -> str:
-    """Refuse a column's values, or a list, given in place of its name."""
-    if not isinstance(name, str | int | np.integer):
-        raise SettingError(f"{role} takes the name of a column; got a {type(name).__name__}.")
-    return name  # type: ignore[return-value]
+    listed = () if names is None else names if isinstance(names, list | tuple) else (names,)
+    for name in listed:
+        require_type(name, NAME, f"{role} takes the name of a column")
+    return tuple(listed)
 
 
 @dataclass(frozen=True)
@@ -54,8 +50,7 @@ class Design:
     def __post_init__(self) -> None:
         require_choice("lonely", self.lonely, ["error", "adjust", "average", "remove"])
         for role in ("weights", "strata"):
-            if getattr(self, role) is not None:
-                require_name(getattr(self, role), role)
+            require_type(getattr(self, role), NAME | None, f"{role} takes the name of a column")
         for role in ("clusters", "population"):
             names = self._names(role)
             object.__setattr__(self, role, names[0] if len(names) == 1 else names or None)
@@ -85,31 +80,35 @@ class Design:
         self.require_columns(list(data.columns))
         if len(data) < 2:
             raise DataError(f"A variance needs at least 2 rows; the table has {len(data)}.")
-        rows = len(data)
-        group = np.zeros(rows, np.int64) if self.strata is None else _codes(data, self.strata)
-        clusters, sizes = self._names("clusters"), self._names("population")
-        reached = np.ones(rows)  # the chance of having been drawn at all the stages so far
-        stages, certain = [], np.zeros(rows, bool)
+        for name in self.columns:
+            if blank := int(one_column(data, name).isna().sum()):
+                raise DataError(
+                    f"Design column {name!r} is blank in {blank:,} of {len(data):,} rows. "
+                    "Every sampled row needs a value there, nonrespondents included."
+                )
+        strata, clusters, sizes = map(self._names, _ROLES[1:])
+        group = np.zeros(len(data), np.int64)
+        group = _within(group, data[strata[0]]) if strata else group
+        reached = np.ones(len(data))  # the chance of having been drawn at all the stages so far
+        stages, certain = [], np.zeros(len(data), bool)
         # Without a population the first stage is drawn with replacement, and holds all variance.
         for depth in range(max(len(sizes), 1)):
-            unit = _within(group, _codes(data, clusters[depth])) if clusters else None
-            unit_group = group if unit is None else _first(unit, group).astype(np.int64)
-            drawn = np.bincount(unit_group)
-            describe = partial(_describe, data, self._names("strata") + clusters[:depth], group)
-            fraction = np.zeros(drawn.size)
+            unit = _within(group, data[clusters[depth]]) if clusters else slice(None)
+            unit_group = group if isinstance(unit, slice) else _first(unit, group)
+            drawn, fraction = np.bincount(unit_group), np.zeros(group.max() + 1)
+            describe = partial(_describe, data, strata + clusters[:depth], group)
             if sizes:
-                fraction = _sampling_fraction(data, sizes[depth], group, drawn, describe)
+                fraction = _sampling_fraction(data[sizes[depth]], group, drawn, describe)
             scales = self._scales(describe, drawn, _first(group, reached) * (1 - fraction))
             stages.append(Stage(unit, unit_group, drawn, *scales))
             reached = reached * fraction[group]
             certain = certain if depth else reached == 1
-            group = group if unit is None else unit
-        for name in clusters[len(stages) :]:
-            _complete(data, name)
-        if self.weights is not None:
-            weights = _weights(data, self.weights)
-        else:
-            weights = 1 / reached if sizes else np.ones(rows)
+            group = group if isinstance(unit, slice) else unit
+        weights = 1 / reached if sizes else np.ones(len(data))
+        if self.weights is not None and not (weights := _amounts(data[self.weights])).any():
+            raise DataError(
+                f"Every weight in {self.weights!r} is zero. Name the column of sampling weights."
+            )
         weighted = self.weights is not None or bool(sizes)
         return ResolvedDesign(weights, tuple(stages), certain, weighted, simple=not self.columns)
 
@@ -138,9 +137,6 @@ class Design:
         return scale, centred, lonely & (self.lonely == "average")
 
 
-_ROLES = ("weights", "strata", "clusters", "population")
-
-
 def _describe(data: pd.DataFrame, names: Sequence[str], group: Ints, chosen: Flags) -> str:
     """The first chosen stratum, or cluster of the stage above, by the columns that name it."""
     row = int(chosen[group].argmax())
@@ -149,62 +145,42 @@ def _describe(data: pd.DataFrame, names: Sequence[str], group: Ints, chosen: Fla
     return (where or "the sample") + others
 
 
-def _first(codes: Ints, values: Floats | Ints) -> Floats:
+def _first(codes: Ints, values: Any) -> Any:
     """For each code, the value of its first row."""
-    result = np.empty(codes.max() + 1)
+    result = np.empty(codes.max() + 1, values.dtype)
     result[codes[::-1]] = values[::-1]
     return result
 
 
-def _within(group: Ints, codes: Ints) -> Ints:
-    return np.asarray(pd.factorize(group * (codes.max() + 1) + codes)[0], np.int64)
+def _within(group: Ints, labels: pd.Series) -> Ints:
+    """Number the labels, which may repeat from group to group."""
+    codes, distinct = pd.factorize(labels)
+    return np.asarray(pd.factorize(group * len(distinct) + codes)[0] if group.any() else codes)
 
 
-def _complete(data: pd.DataFrame, name: str) -> pd.Series:
-    column = one_column(data, name)
-    if blank := int(column.isna().sum()):
-        raise DataError(
-            f"Design column {name!r} is blank in {blank:,} of {len(column):,} rows. "
-            "Every sampled row needs a value there, nonrespondents included."
-        )
-    return column
-
-
-def _codes(data: pd.DataFrame, name: str) -> Ints:
-    return pd.factorize(_complete(data, name))[0].astype(np.int64)
-
-
-def _amounts(data: pd.DataFrame, name: str) -> Floats:
-    column = _complete(data, name)
+def _amounts(column: pd.Series) -> Floats:
     if not converts_to_numbers(column):
         text = column[pd.to_numeric(column.astype(str), errors="coerce").isna()]
         example = str((text if len(text) else column).iloc[0])
         raise DataError(
-            f"Design column {name!r} must be numeric, but holds text or categories such as "
-            f"{example!r}. Convert it to numbers."
+            f"Design column {column.name!r} must be numeric, but holds text or categories such "
+            f"as {example!r}. Convert it to numbers."
         )
     values = as_numbers(column)
     for fault, rows in (("negative", values < 0), ("infinite", np.isinf(values))):
         if rows.any():
             raise DataError(
-                f"Design column {name!r} is {fault} in {rows.sum():,} row(s), first at index "
-                f"{column.index[int(rows.argmax())]}. Correct those rows."
+                f"Design column {column.name!r} is {fault} in {rows.sum():,} row(s), first at "
+                f"index {column.index[int(rows.argmax())]}. Correct those rows."
             )
     return values
 
 
-def _weights(data: pd.DataFrame, name: str) -> Floats:
-    weights = _amounts(data, name)
-    if not weights.any():
-        raise DataError(f"Every weight in {name!r} is zero. Name the column of sampling weights.")
-    return weights
-
-
 def _sampling_fraction(
-    data: pd.DataFrame, name: str, group: Ints, drawn: Ints, describe: Callable[[Flags], str]
+    column: pd.Series, group: Ints, drawn: Ints, describe: Callable[[Flags], str]
 ) -> Floats:
     """n_h / N_h of each group."""
-    sizes = _amounts(data, name)
+    sizes, name = _amounts(column), column.name
     size = _first(group, sizes)
     uneven = np.bincount(group, ~np.isclose(sizes, size[group], rtol=1e-9)) > 0
     if uneven.any():
@@ -219,4 +195,4 @@ def _sampling_fraction(
             f"{size[first]:g} against {drawn[first]:,} sampled units. It must hold the number of "
             "units in the population, not a sampling fraction."
         )
-    return drawn / size
+    return np.asarray(drawn / size)

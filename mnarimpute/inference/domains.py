@@ -1,8 +1,7 @@
 """Which rows an estimate is about. Rows outside a domain stay in the design with weight zero."""
 
 import math
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
@@ -10,29 +9,28 @@ import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import DataError
-from mnarimpute.inference.columns import ColumnReader, require_few_terms
-from mnarimpute.inference.terms import Levels, Term
+from mnarimpute.inference.tables import ColumnReader
+from mnarimpute.inference.terms import Levels, require_few_terms
 from mnarimpute.inference.variance import ResolvedDesign, Scores
 
 
-@dataclass(frozen=True)
 class DomainRows:
     """The rows of one completed table, shared out among the domains."""
 
-    sample: ResolvedDesign
-    inside: Flags  # (rows,)
-    domain: Ints  # (rows,), 0 for rows outside all domains
-    count: int
-
-    @cached_property
-    def weights(self) -> Floats:
-        return self.sample.weights * self.inside
-
-    @cached_property
-    def sizes(self) -> Floats:
-        """The sum of the weights in each domain, NaN for an empty one."""
+    def __init__(self, sample: ResolvedDesign, inside: Flags, domain: Ints, count: int) -> None:
+        """`domain` numbers each row's domain, and is 0 for a row that is not `inside` any."""
+        self.sample, self.inside, self.domain, self.count = sample, inside, domain, count
+        self.weights = sample.weights * inside
         sizes = self.sum(self.weights)
-        return np.where(sizes > 0, sizes, np.nan)
+        self.sizes = np.where(sizes > 0, sizes, np.nan)
+        units, strata = self._count_units()
+        self.df: Floats = np.maximum(units - strata, 1.0)
+        # A domain that lies in one sampled unit shows no variation between units.
+        self.lone: Flags = (units == 1) & (self.sum(self.weights * ~sample.certain) > 0)
+
+    @classmethod
+    def everyone(cls, sample: ResolvedDesign) -> "DomainRows":
+        return cls(sample, sample.weights > 0, np.zeros(sample.weights.size, np.int64), 1)
 
     @cached_property
     def members(self) -> list[Ints]:
@@ -43,24 +41,29 @@ class DomainRows:
         return np.split(rows[np.argsort(domain, kind="stable")], ends[:-1])
 
     @cached_property
-    def df(self) -> Floats:
-        """First-stage units less strata, counting those with rows in the domain; at least 1."""
-        units, strata = self._units
-        return np.asarray(np.maximum(units - strata, 1), float)
-
-    @cached_property
-    def lone(self) -> Flags:
-        """The domains that lie in one sampled unit, and so show no variation between units."""
-        sampled = self.sum(self.weights * ~self.sample.certain) > 0
-        return np.asarray((self._units[0] == 1) & sampled)
-
-    @cached_property
     def inflation(self) -> Floats:
-        return self.sample.inflation(self.inside, self.domain, self.count)
+        """Gives each `averaged` group the mean variance of the others that a domain has rows in."""
+        factors = np.ones((len(self.sample.stages), self.count))
+        for stage, factor in zip(self.sample.stages, factors, strict=True):
+            if stage.averaged.any():
+                group = stage.group[stage.unit][self.inside]
+                group, met = self._pairs(group, self.domain[self.inside])
+                others = np.bincount(met, ~stage.averaged[group], self.count)
+                factor[:] = np.bincount(met, minlength=self.count) / np.maximum(others, 1)
+        return factors
 
-    @cached_property
-    def _units(self) -> tuple[Ints, Ints]:
-        return self.sample.count_units(self.inside, self.domain, self.count)
+    def _count_units(self) -> list[Ints]:
+        """How many first-stage units, and how many strata, have rows in each domain."""
+        first = self.sample.stages[0]
+        unit, domain = np.flatnonzero(self.inside), self.domain[self.inside]
+        if not isinstance(first.unit, slice):
+            unit, domain = self._pairs(first.unit[unit], domain)
+        of_strata = self._pairs(first.group[unit], domain)[1]
+        return [np.bincount(own, minlength=self.count) for own in (domain, of_strata)]
+
+    def _pairs(self, codes: Ints, domain: Ints) -> tuple[Ints, Ints]:
+        """The distinct pairs of a code and a domain."""
+        return np.divmod(pd.unique(codes * self.count + domain), self.count)
 
     def sum(self, values: Floats) -> Floats:
         """The sum in each domain of values that are zero outside all domains."""
@@ -80,14 +83,16 @@ class DomainRows:
     def scores(self, values: Floats) -> Scores:
         return Scores(np.atleast_2d(values), self.domain, self.count, self.inflation)
 
+    def variances(self, values: Floats) -> Floats:
+        """The variances of the totals of (p, rows) weighted values, domain by domain."""
+        return self.sample.covariance([self.scores(values)]).diagonal()
+
 
 class Domains:
     """The combinations of the `by` columns that occur in any imputation."""
 
-    def __init__(
-        self, columns: ColumnReader, sample: ResolvedDesign, by: Sequence[Hashable]
-    ) -> None:
-        self.sample, self._columns, self._by = sample, columns, by
+    def __init__(self, columns: ColumnReader, sample: ResolvedDesign, by: tuple[Hashable, ...]):
+        self.columns, self.sample, self.by = columns, sample, by
         self._weighed = sample.weights > 0
         self._fixed = len(columns.distinct(by)) == 1
         self._last: tuple[Flags, DomainRows] | None = None
@@ -106,17 +111,12 @@ class Domains:
             rows = zip(*(own[code] for own, code in zip(levels, codes, strict=True)), strict=True)
             self.labels = [tuple(zip(by, row, strict=True)) for row in rows]
 
-    def terms(self, names: Sequence[Term], prefix: str = "") -> tuple[Term, ...]:
-        """Every name in every domain, domain by domain."""
-        require_few_terms(len(names) * len(self.labels), "The estimand")
-        return tuple(name.within(domain, prefix) for domain in self.labels for name in names)
-
     def split(self, index: int, blank: Flags) -> DomainRows:
         """The domains of one imputation, without the rows that are `blank`."""
         if self._fixed and self._last and np.array_equal(blank, self._last[0]):
             return self._last[1]
         inside, domain = self._weighed & ~blank, np.zeros(blank.size, np.int64)
-        if self._by:
+        if self.by:
             keys = self._combinations(index)
             inside &= keys >= 0
             domain = np.searchsorted(self._keys, keys) * inside
@@ -124,6 +124,6 @@ class Domains:
         return self._last[1]
 
     def _combinations(self, index: int) -> Ints:
-        codes = [self._columns.codes(index, name) for name in self._by]
+        codes = [self.columns.codes(name, index) for name in self.by]
         keys = np.ravel_multi_index(codes, self._shape, mode="clip")
         return np.where(self._weighed & (np.min(codes, axis=0) >= 0), keys, -1)

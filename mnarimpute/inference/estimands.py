@@ -10,10 +10,9 @@ import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.errors import DataError, SettingError, require_columns
-from mnarimpute.inference.columns import ColumnReader
-from mnarimpute.inference.design import ColumnNames, as_names, require_name
+from mnarimpute.inference.design import ColumnNames, as_names
 from mnarimpute.inference.domains import DomainRows, Domains
-from mnarimpute.inference.terms import Term
+from mnarimpute.inference.terms import Term, require_few_terms
 from mnarimpute.inference.variance import Scores
 from mnarimpute.phrases import level_label
 
@@ -24,7 +23,7 @@ class Linearised(NamedTuple):
     values: Floats  # (domains, p); NaN for a term that the table cannot estimate
     df: Floats  # (domains,)
     scores: Scores | None  # None where the model, not the design, gives the covariance
-    jacobian: Floats | None = None  # (domains, p, p); None for the identity
+    jacobian: Floats | None = None  # (domains, p, p); None stands for 1, where p is 1
     covariance: Floats | None = None  # (domains, p, p), from the model
     lone: Flags | bool = False  # (domains,) those that lie in one sampling unit
     largest: Flags | bool = False  # (domains, p) quantiles that are the sample's largest value
@@ -33,8 +32,14 @@ class Linearised(NamedTuple):
 class Estimator(NamedTuple):
     """An estimand made ready for a set of tables."""
 
+    domains: Domains
     names: Sequence[Term]  # the p terms of each domain
     compute: Callable[[int], Linearised]  # of the imputation's index
+
+    def terms(self, prefix: str = "") -> list[Term]:
+        """Every name in every domain, domain by domain."""
+        require_few_terms(len(self.names) * len(self.domains.labels), "The estimand")
+        return [name.within(own, prefix) for own in self.domains.labels for name in self.names]
 
 
 @dataclass(frozen=True)
@@ -46,9 +51,7 @@ class Estimand(ABC):
     def __post_init__(self) -> None:
         if not isinstance(self.by, str):
             object.__setattr__(self, "by", as_names(self.by, "by") or None)
-        for role in ("y", "x"):
-            if hasattr(self, role):
-                require_name(getattr(self, role), f"{type(self).__name__}'s {role}")
+        as_names(Estimand._variables(self, ()), type(self).__name__)
 
     def columns(self, available: Iterable[Hashable]) -> list[Hashable]:
         """The names of the columns that the estimand reads; a `DataError` if one is absent."""
@@ -62,7 +65,7 @@ class Estimand(ABC):
         return [getattr(self, role) for role in ("y", "x") if hasattr(self, role)]
 
     @abstractmethod
-    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
+    def estimator(self, domains: Domains) -> Estimator:
         """Do the work that all imputations share."""
 
 
@@ -72,16 +75,16 @@ class Total(Estimand):
 
     y: str
 
-    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
+    def estimator(self, domains: Domains) -> Estimator:
         def compute(index: int) -> Linearised:
-            y = columns.numbers(index, self.y)
+            y = domains.columns.numbers(self.y, index)
             split = domains.split(index, np.isnan(y))
             weighted = split.weigh(y)
             totals = split.sum(weighted) if split.inside.any() else split.sizes
             return Linearised(totals[:, None], split.df, split.scores(weighted))
 
         statistic = "total" if domains.sample.weighted else "sum"
-        return Estimator([Term.of(statistic, str(self.y), [self.y])], compute)
+        return Estimator(domains, [Term.of(statistic, str(self.y), [self.y])], compute)
 
 
 @dataclass(frozen=True)
@@ -90,13 +93,13 @@ class Mean(Estimand):
 
     y: str
 
-    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
+    def estimator(self, domains: Domains) -> Estimator:
         def compute(index: int) -> Linearised:
-            y = columns.numbers(index, self.y)
+            y = domains.columns.numbers(self.y, index)
             split = domains.split(index, np.isnan(y))
             return _ratio(split, split.weigh(y), split.weights, split.sizes)
 
-        return Estimator([Term.of("mean", str(self.y), [self.y])], compute)
+        return Estimator(domains, [Term.of("mean", str(self.y), [self.y])], compute)
 
 
 @dataclass(frozen=True)
@@ -106,9 +109,9 @@ class Ratio(Estimand):
     y: str
     x: str
 
-    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
+    def estimator(self, domains: Domains) -> Estimator:
         def compute(index: int) -> Linearised:
-            y, x = columns.numbers(index, self.y), columns.numbers(index, self.x)
+            y, x = domains.columns.numbers(self.y, index), domains.columns.numbers(self.x, index)
             split = domains.split(index, np.isnan(y) | np.isnan(x))
             below = split.weigh(x)
             totals = split.sum(below)
@@ -116,7 +119,8 @@ class Ratio(Estimand):
                 raise DataError(f"The total of {self.x!r} is zero, so nothing has a ratio to it.")
             return _ratio(split, split.weigh(y), below, np.where(totals == 0, np.nan, totals))
 
-        return Estimator([Term.of("ratio", f"{self.y}/{self.x}", [self.y, self.x])], compute)
+        term = Term.of("ratio", f"{self.y}/{self.x}", [self.y, self.x])
+        return Estimator(domains, [term], compute)
 
 
 def _ratio(split: DomainRows, above: Floats, below: Floats, denominators: Floats) -> Linearised:
@@ -131,13 +135,13 @@ class Proportion(Estimand):
 
     y: str
 
-    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
-        levels = columns.levels(self.y)
+    def estimator(self, domains: Domains) -> Estimator:
+        levels = domains.columns.levels(self.y)
         if not (p := len(levels)):
             raise DataError(f"Column {self.y!r} is blank in every row, so it has no proportions.")
 
         def compute(index: int) -> Linearised:
-            codes = columns.codes(index, self.y)
+            codes = domains.columns.codes(self.y, index)
             split = domains.split(index, codes < 0)
             cell = split.domain * p + np.maximum(codes, 0)
             counts = np.bincount(cell, split.weights, split.count * p).reshape(-1, p)
@@ -148,7 +152,7 @@ class Proportion(Estimand):
             return Linearised(shares, split.df, scores, jacobian, lone=split.lone)
 
         terms = [Term.of("proportion", f"{self.y}={level_label(v)}", [self.y], v) for v in levels]
-        return Estimator(terms, compute)
+        return Estimator(domains, terms, compute)
 
 
 @dataclass(frozen=True)
@@ -168,57 +172,44 @@ class Quantile(Estimand):
             raise SettingError(f"q must lie between 0 and 1 (the median is 0.5); got {self.q!r}.")
         object.__setattr__(self, "q", tuple(shares) if np.ndim(self.q) else shares[0])
 
-    def estimator(self, columns: ColumnReader, domains: Domains) -> Estimator:
+    def estimator(self, domains: Domains) -> Estimator:
         shares = np.array(self.q, float, ndmin=1)
 
         def compute(index: int) -> Linearised:
-            y = columns.numbers(index, self.y)
+            y = domains.columns.numbers(self.y, index)
             return _woodruff(domains.split(index, np.isnan(y)), y, shares)
 
         terms = [Term.of("quantile", f"{self.y}, {q:.10g}", [self.y]) for q in shares]
-        return Estimator(terms, compute)
+        return Estimator(domains, terms, compute)
 
 
-class _WeightedEcdf:
-    """A weighted empirical distribution function."""
-
-    def __init__(self, y: Floats, weights: Floats) -> None:
-        order = np.argsort(y)
-        self.values, cumulative = y[order], weights[order].cumsum()
-        self.shares = cumulative / cumulative[-1]
-
-    def quantile(self, shares: Floats) -> Floats:
-        return self.values[np.searchsorted(self.shares, shares * (1 - 1e-12))]  # sums round
-
-    def share(self, values: Floats) -> Floats:
-        return np.asarray(self.shares[np.searchsorted(self.values, values, side="right") - 1])
+def _ecdf(y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The values in order, and the weighted share up to each; a lone NaN if there are none."""
+    order = np.argsort(y)
+    cumulative = weights[order].cumsum()
+    return (y[order], cumulative / cumulative[-1]) if y.size else (np.full(1, np.nan),) * 2
 
 
 def _woodruff(split: DomainRows, y: Floats, q: Floats) -> Linearised:
     from scipy.special import stdtrit
 
-    ecdfs = {
-        domain: _WeightedEcdf(y[rows], split.weights[rows])
-        for domain, rows in enumerate(split.members)
-        if rows.size
-    }
-    quantiles, shares = np.full((2, split.count, q.size), np.nan)
-    for domain, ecdf in ecdfs.items():
-        quantiles[domain] = ecdf.quantile(q)
-        shares[domain] = ecdf.share(quantiles[domain])
-    below = [
-        (y <= split.per_row(quantiles[:, j])) - split.per_row(shares[:, j]) for j in range(q.size)
-    ]
-    scores = split.scores(np.array(below) * (split.weights * split.per_row(1 / split.sizes)))
-    errors = np.sqrt(np.diag(split.sample.covariance([scores]))).reshape(shares.shape)
+    def quantiles_at(shares: Floats) -> Floats:
+        lowered = zip(ecdfs, shares * (1 - 1e-12), strict=True)  # as sums round
+        return np.array([values[cdf.searchsorted(own)] for (values, cdf), own in lowered])
+
+    ecdfs = [_ecdf(y[rows], split.weights[rows]) for rows in split.members]
+    quantiles = quantiles_at(np.tile(q, (split.count, 1)))
+    shares, largest = np.empty(quantiles.shape), np.zeros(quantiles.shape, bool)
+    for domain, (values, cdf) in enumerate(ecdfs):
+        shares[domain] = cdf[values.searchsorted(quantiles[domain], side="right") - 1]
+        if not split.sample.certain[split.members[domain]].all():
+            largest[domain] = values.searchsorted(quantiles[domain]) == values.size - 1
+    below = np.subtract(y <= split.per_row(quantiles).T, split.per_row(shares).T, order="C")
+    below *= split.weights * split.per_row(1 / split.sizes)
+    errors = np.sqrt(split.variances(below)).reshape(shares.shape)
     margin = stdtrit(split.df, 0.975)[:, None] * errors
     lower, upper = np.maximum(shares - margin, 0), np.minimum(shares + margin, 1)
-
-    jacobian, largest = np.zeros((split.count, q.size, q.size)), np.zeros(shares.shape, bool)
-    for domain, ecdf in ecdfs.items():
-        rise = ecdf.quantile(upper[domain]) - ecdf.quantile(lower[domain])
-        run = upper[domain] - lower[domain]
-        jacobian[domain] = -np.diag(rise / np.where(run > 0, run, np.inf))
-        if not split.sample.certain[split.members[domain]].all():
-            largest[domain] = ecdf.values.searchsorted(quantiles[domain]) == ecdf.values.size - 1
+    rise, run = quantiles_at(upper) - quantiles_at(lower), upper - lower
+    jacobian = -np.nan_to_num(rise / np.where(run > 0, run, np.inf))[..., None] * np.eye(q.size)
+    scores = split.scores(below)
     return Linearised(quantiles, split.df, scores, jacobian, lone=split.lone, largest=largest)

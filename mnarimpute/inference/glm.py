@@ -1,11 +1,11 @@
 """Weighted linear, logistic and Poisson fits on plain arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from mnarimpute.arrays import Floats
+from mnarimpute.arrays import Floats, Ints
 from mnarimpute.errors import DataError
 
 _MOST_STEPS = 60  # a finite maximum takes about 6; a separated fit gains 1 in η at every step
@@ -15,33 +15,6 @@ class GlmFit(NamedTuple):
     coefficients: Floats
     inverse_information: Floats  # (X′ W V X)⁻¹
     residuals: Floats  # y − μ
-
-
-class _ExponentialFamily(NamedTuple):
-    start: Callable[[Floats], Floats]  # y to a first linear predictor η
-    cumulant: Callable[[Floats], Floats]  # b(η), in the log likelihood y η − b(η)
-    moments: Callable[[Floats, Floats], tuple[Floats, Floats]]  # y and η to y − μ and V(μ)
-
-
-def _binomial_moments(y: Floats, eta: Floats) -> tuple[Floats, Floats]:
-    # Both tails are computed, as 1 − μ would round to 0 and pass separation off as convergence.
-    yes, no = 1 / (1 + np.exp(-eta)), 1 / (1 + np.exp(eta))
-    return y * no - (1 - y) * yes, yes * no
-
-
-def _poisson_moments(y: Floats, eta: Floats) -> tuple[Floats, Floats]:
-    mean = np.exp(eta)
-    return y - mean, mean
-
-
-_FAMILIES = {
-    "binomial": _ExponentialFamily(
-        lambda y: np.log((y + 0.5) / (1.5 - y)), lambda eta: np.logaddexp(0, eta), _binomial_moments
-    ),
-    "poisson": _ExponentialFamily(
-        lambda y: np.log(y + 0.1 * (y.mean() or 1)), np.exp, _poisson_moments
-    ),
-}
 
 
 def fit_glm(
@@ -57,38 +30,29 @@ def fit_glm(
         coefficients, inverse = _least_squares(x, target, weights, names)
         return GlmFit(coefficients, inverse, target - coefficients @ x)
     with np.errstate(over="ignore", invalid="ignore"):
-        return _newton(_FAMILIES[family], x, y, weights, offset, names)
+        return _newton(family == "binomial", x, y, weights, offset, names)
 
 
-def _qr_factor(x: Floats, y: Floats, weights: Floats) -> Floats:
-    """R of the QR decomposition of √w [X y]; unlike X′X it does not square the condition number."""
-    from scipy.linalg.lapack import dgeqrt
+def _factorise(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Ints]:
+    """R of the QR decomposition of √w [X y], X's part inverted, and the columns that add nothing.
+
+    Unlike X′X, R does not square the condition number. The tolerance is that of R's lm.
+    """
+    from scipy.linalg.lapack import dgeqrt, dtrtri
 
     scaled, roots = np.empty((len(x) + 1, y.size)), np.sqrt(weights)
     np.multiply(x, roots, out=scaled[:-1])
     np.multiply(y, roots, out=scaled[-1])
-    factored = dgeqrt(min(len(scaled), 32), scaled.T, overwrite_a=True)[0]
-    return np.triu(np.asarray(factored[: len(x)], float))
-
-
-def _first_dependent(r: Floats) -> int | None:
-    """The first column that those before it span, to the tolerance of R's lm."""
-    lengths = np.sqrt(np.square(r[:, :-1]).sum(axis=0))
-    free = np.abs(r.diagonal()) > 1e-7 * lengths
-    return None if free.all() else int(free.argmin())
-
-
-def _root_inverse(r: Floats) -> Floats:
-    from scipy.linalg.lapack import dtrtri
-
-    return np.asarray(dtrtri(r[:, :-1])[0])
+    r: Floats = np.triu(dgeqrt(min(len(scaled), 32), scaled.T, overwrite_a=True)[0][: len(x)])
+    free = np.abs(r.diagonal()) > 1e-7 * np.linalg.norm(r[:, :-1], axis=0)
+    return r, np.asarray(dtrtri(r[:, :-1])[0]), np.flatnonzero(~free)
 
 
 def _least_squares(
     x: Floats, y: Floats, weights: Floats, names: Sequence[str]
 ) -> tuple[Floats, Floats]:
-    r = _qr_factor(x, y, weights)
-    if (last := _first_dependent(r)) is not None:
+    r, root, dependent = _factorise(x, y, weights)
+    for last in dependent.tolist():
         before, column = r[:last, :last], r[:last, last]
         parts = np.abs(np.linalg.solve(before, column)) * np.linalg.norm(before, axis=0)
         others = [names[j] for j in np.flatnonzero(parts > 1e-6 * np.linalg.norm(column)).tolist()]
@@ -96,30 +60,32 @@ def _least_squares(
         raise DataError(
             f"{names[last]} {fact}, so it has no coefficient. Take it out of the model."
         )
-    root = _root_inverse(r)
     return root @ r[:, -1], root @ root.T
 
 
+def _moments(logistic: bool, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+    """y − μ and V(μ), of a logistic model or else of a Poisson one."""
+    if not logistic:
+        return y - (mean := np.exp(eta)), mean
+    # Both tails are computed, as 1 − μ would round to 0 and pass separation off as convergence.
+    yes, no = 1 / (1 + np.exp(-eta)), 1 / (1 + np.exp(eta))
+    return y * no - (1 - y) * yes, yes * no
+
+
 def _newton(
-    family: _ExponentialFamily,
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    offset: Floats,
-    names: Sequence[str],
+    logistic: bool, x: Floats, y: Floats, weights: Floats, offset: Floats, names: Sequence[str]
 ) -> GlmFit:
     def likelihood(eta: Floats) -> float:
-        return float(weights @ (y * eta - family.cumulant(eta)))
+        return float(weights @ (y * eta - (np.logaddexp(0, eta) if logistic else np.exp(eta))))
 
-    eta = family.start(y)
-    step = _least_squares(x, eta - offset, weights * family.moments(y, eta)[1], names)[0]
+    eta = np.log((y + 0.5) / (1.5 - y) if logistic else y + 0.1 * (y.mean() or 1))
+    step = _least_squares(x, eta - offset, weights * _moments(logistic, y, eta)[1], names)[0]
     coefficients, eta = step, step @ x + offset
     for _ in range(_MOST_STEPS):
-        residuals, variances = family.moments(y, eta)
-        r = _qr_factor(x, residuals, weights * variances)
-        if _first_dependent(r) is not None:
+        residuals, variances = _moments(logistic, y, eta)
+        _, root, dependent = _factorise(x, residuals, weights * variances)
+        if dependent.size:
             break
-        root = _root_inverse(r)
         step = root @ (root.T @ (x @ (weights * residuals)))
         change = step @ x
         if (np.abs(change) < 1e-8 * (1 + np.abs(eta))).all():

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
+from mnarimpute.arguments import several
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError
-from mnarimpute.expressions.hypotheses import Hypothesis
-from mnarimpute.expressions.linear import ONE
+from mnarimpute.expressions.linear import ONE, Hypothesis
 from mnarimpute.inference.pooling import barnard_rubin, variance_components
 from mnarimpute.inference.results import Estimates
 
@@ -34,7 +34,7 @@ def joint_test(
     increases = np.array([p.factor * np.trace(p.covariance() @ precision) / k for p in parts])
     riv, gap = increases.sum(), gaps.mean(axis=0)
     statistic = gap @ precision @ gap / (k * (1 + riv))
-    df_complete = np.broadcast_to(estimates.df_complete, len(estimates.terms))[used].min()
+    df_complete = estimates.df_complete[used].min()
     with np.errstate(divide="ignore", over="ignore"):
         if nests is None:
             df = _d1_df(k, len(gaps), riv, df_complete)
@@ -72,7 +72,7 @@ def _reiter_df(t: int, riv: np.float64, df_complete: np.float64) -> float | None
 
 def _tested_terms(estimates: Estimates, used: list[int]) -> tuple[Floats, Floats]:
     values = estimates.values[:, used]
-    within = estimates.covariances.mean(axis=0)[np.ix_(used, used)]
+    within = estimates.covariance[np.ix_(used, used)]
     if np.isnan(values).any():
         term = estimates.terms[used[np.isnan(values).any(axis=0).argmax()]]
         raise DataError(f"Some imputations have no estimate of {term!r}, so it cannot be tested.")
@@ -99,8 +99,7 @@ def _invert(covariance: Floats, scale: Floats) -> Floats:
 
 def _constraints(hypothesis: str | Sequence[Hashable], terms: Sequence[Hashable]) -> Floats:
     """A row (a, c) for each constraint a′θ + c = 0."""
-    listed = list(hypothesis) if pd.api.types.is_list_like(hypothesis) else [hypothesis]
-    if not listed:
+    if not (listed := several(hypothesis)):
         raise SettingError("The hypothesis is empty. Name terms, or a constraint like 'x1 = x2'.")
     labels = list(map(str, terms))
     forms = [form for text in listed for form in Hypothesis(str(text), labels).constraints()]

@@ -34,7 +34,11 @@ def variance_components(values: Floats, rule: str, nests: int | None) -> list[Va
     """What a rule adds to the mean variance: between imputations, or between and within nests."""
     require_choice("rule", rule, ["rubin", "reiter", "nested"])
     m = len(values)
-    require_imputations(m)
+    if m < 2:
+        raise SettingError(
+            f"Pooling needs at least 2 imputations to see how they differ; got {m}. "
+            "Impute with a larger m, or use estimate() for one complete table."
+        )
     values = values - values[0]  # equal estimates then have a variance of exactly 0
     if rule != "nested":
         if nests is not None:
@@ -51,19 +55,9 @@ def variance_components(values: Floats, rule: str, nests: int | None) -> list[Va
     return [between, within] if m > nests else [between]
 
 
-def require_imputations(m: int) -> None:
-    if m < 2:
-        raise SettingError(
-            f"Pooling needs at least 2 imputations to see how they differ; got {m}. "
-            "Impute with a larger m, or use estimate() for one complete table."
-        )
-
-
-def total_variance(estimates: Estimates, parts: list[VarianceComponent]) -> Floats:
-    """T: the mean variance within imputations, plus what the rule adds."""
-    return np.asarray(
-        estimates.variances.mean(axis=0) + sum(p.factor * p.variance() for p in parts)
-    )
+def require_level(level: float) -> None:
+    if not (isinstance(level, numbers.Real) and 0 < level < 1):
+        raise SettingError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
 
 
 def barnard_rubin(df_large: Floats, observed_share: Floats, df_complete: Floats) -> Floats:
@@ -84,7 +78,7 @@ def combine(
     """Pool the analyses into one table. Under the nested rule they are ordered nest by nest."""
     parts = variance_components(estimates.values, rule, nests)
     report_absent(estimates)
-    total = total_variance(estimates, parts)
+    total = estimates.variances.mean(axis=0) + sum(p.factor * p.variance() for p in parts)
     shares = [part.factor * part.variance() / np.where(total > 0, total, 1) for part in parts]
     missing = np.add.reduce(shares)
     with np.errstate(divide="ignore", over="ignore"):
@@ -93,28 +87,27 @@ def combine(
         df = barnard_rubin(df, 1 - missing, estimates.df_complete)
     fmi = missing + (1 - missing) * 2 / (df + 3)
     mc_error = np.sqrt(parts[0].variance() / len(parts[0].deviations))
-    return results_table(estimates, total, df, fmi, mc_error, level)
+    return results_table(estimates, total, df, level, fmi, mc_error)
 
 
 def results_table(
-    estimates: Estimates, variance: Floats, df: Floats, fmi: Floats, mc_error: Floats, level: float
+    estimates: Estimates, total: Floats, df: Floats, level: float, fmi: Any = 0, mc_error: Any = 0
 ) -> pd.DataFrame:
     """Add the t interval and the two-sided test of zero."""
     from scipy.special import stdtr, stdtrit
 
-    if not (isinstance(level, numbers.Real) and 0 < level < 1):
-        raise SettingError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+    require_level(level)
     first = estimates.values[0]
-    value, error = first + (estimates.values - first).mean(axis=0), np.sqrt(variance)
+    value, error = first + (estimates.values - first).mean(axis=0), np.sqrt(total)
     margin = stdtrit(df, (1 + level) / 2) * error
     with np.errstate(divide="ignore", invalid="ignore"):
         p_value = 2 * stdtr(df, -np.abs(np.where(value == 0, 0, value / error)))
-    table = np.array([value, error, df, value - margin, value + margin, p_value, fmi, mc_error]).T
+    columns = value, error, df, value - margin, value + margin, p_value, fmi, mc_error
+    table = np.array(np.broadcast_arrays(*columns)).T
     table[np.isnan(value)] = np.nan
     pooled = pd.DataFrame(table, estimates.index, _COLUMNS.copy())
-    pooled.attrs["terms"] = TermsByLabel(
-        {str(t): t for t in estimates.terms if isinstance(t, Term)}
-    )
+    terms = {str(term): term for term in estimates.terms if isinstance(term, Term)}
+    pooled.attrs["terms"] = TermsByLabel(terms)
     return pooled
 
 
@@ -137,7 +130,7 @@ def pooled_covariance(
     """The total covariance matrix of the pooled estimates; NaN where none was supplied."""
     parts = variance_components(estimates.values, rule, nests)
     report_absent(estimates)
-    total = estimates.covariances.mean(axis=0) + sum(p.factor * p.covariance() for p in parts)
+    total = estimates.covariance + sum(p.factor * p.covariance() for p in parts)
     return pd.DataFrame(total, estimates.index, estimates.index)
 
 
@@ -147,10 +140,8 @@ def mechanism_share(estimates: Estimates, nests: int) -> pd.Series:
     Nest means differ by W/N even under one mechanism, so the share is (1 + 1/M)(B − W/N)/T.
     """
     parts = variance_components(estimates.values, "nested", nests)
-    if len(parts) == 1:
-        raise SettingError("The mechanism's share needs at least 2 imputations in each nest.")
-    between, within = parts
-    total = total_variance(estimates, parts)
+    between, within = parts  # so a nest must have 2 imputations or more
+    total = estimates.variances.mean(axis=0) + sum(p.factor * p.variance() for p in parts)
     mechanism = between.variance() - within.variance() * nests / len(estimates.values)
     share = between.factor * np.maximum(mechanism, 0) / np.where(total > 0, total, 1)
     return pd.Series(share, estimates.index, name="mechanism_share")
@@ -177,14 +168,13 @@ def pool(
     estimate       2.0  6.125
     """
     values, spread = _rows(estimates, "estimates"), _rows(variances, "variances")
-    if rule == "nested" and nests is None and values and not hasattr(values[0], "keys"):
+    if rule == "nested" and nests is None and not hasattr(values[0], "keys"):
         nests = len(values)
         values, spread = _unnest(values, "estimates"), _unnest(spread, "variances")
     if len(values) != len(spread):
         raise SettingError(
             f"There are estimates for {len(values)} imputations but variances for {len(spread)}."
         )
-    require_imputations(len(values))
     if len({np.asarray(row, object).size for row in values if not hasattr(row, "keys")}) > 1:
         raise SettingError(
             "The imputations have different numbers of estimates. Give each as a Series or a dict, "
@@ -198,10 +188,10 @@ def _rows(given: Any, what: str) -> list[Any]:
     if isinstance(given, dict):
         given = pd.DataFrame({term: pd.Series(column) for term, column in given.items()})
     if isinstance(given, pd.DataFrame):
-        return [row for _, row in given.iterrows()]
-    if not np.iterable(given):
+        given = [row for _, row in given.iterrows()]
+    if not np.iterable(given) or not (rows := list(given)):
         raise SettingError(f"{what} must have an entry for each imputation; got {given!r}.")
-    return list(given)
+    return rows
 
 
 def _unnest(nests: list[Any], what: str) -> list[Any]:

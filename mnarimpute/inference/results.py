@@ -2,46 +2,30 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError
-from mnarimpute.inference.columns import require_few_terms
-from mnarimpute.inference.terms import Term
-
-_MOST_KEPT = 10_000_000  # cells of covariance matrices, 80 MB
-
-
-class Result(NamedTuple):
-    """The analysis of one completed table."""
-
-    terms: tuple[Hashable, ...]
-    values: Floats  # (k,)
-    covariance: Floats  # (k, k), NaN where it is not known
-    df: Floats  # (k,)
+from mnarimpute.inference.terms import Term, require_few_terms
 
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """The analyses of m completed tables, ready to combine.
-
-    A value is NaN where an imputation lacks the term, and a covariance where it is not known.
-    The rules use only the mean of the covariance matrices, so when they would fill more than
-    80 MB, `covariances` is that mean repeated, as a view.
-    """
+    """The analyses of m completed tables, or of one, ready to combine."""
 
     terms: tuple[Hashable, ...]  # each a `Term`, unless the user's function named it
-    values: Floats  # (m, k)
-    covariances: Floats  # (m, k, k)
+    values: Floats  # (m, k), NaN where an imputation lacks the term
+    variances: Floats  # (m, k)
+    covariance: Floats  # (k, k) the mean over imputations, NaN where it is not known
     df_complete: Floats  # (k,) degrees of freedom had nothing been missing
 
-    @property
-    def variances(self) -> Floats:
-        """The (m, k) diagonals of `covariances`."""
-        return self.covariances.diagonal(axis1=1, axis2=2)
+    @classmethod
+    def of_one(cls, terms: Sequence[Hashable], values: Floats, covariance: Floats, df: Any) -> Self:
+        variances, degrees = covariance.diagonal()[None], np.full(len(terms), df, float)
+        return cls(tuple(terms), values[None], variances, covariance, degrees)
 
     @property
     def index(self) -> pd.Index:
@@ -49,29 +33,22 @@ class Estimates:
         return pd.Index(labels, name="term", tupleize_cols=False)
 
 
-def stack(results: Iterable[Result], m: int) -> Estimates:
-    """Line up m results by the names of their terms, holding one result at a time."""
+def stack(results: Iterable[Estimates], m: int) -> Estimates:
+    """Line up m results by the names of their terms, holding one covariance matrix at a time."""
     places: dict[Hashable, int] = {}
     terms: tuple[Hashable, ...] = ()
-    values, df, covariances = np.empty((m, 0)), np.empty((m, 0)), np.empty((m, 0, 0))
+    rows, total = np.empty((3, m, 0)), np.empty((0, 0))
     for index, result in enumerate(results):
         where: Any = slice(None)
         if result.terms != terms:
             where = [places.setdefault(term, len(places)) for term in result.terms]
             _require_distinct(result.terms)
             require_few_terms(len(places), "The analysis")
-            if new := len(places) - len(terms):
-                terms = tuple(places)
-                values, df = (np.hstack([a, np.full((m, new), np.nan)]) for a in (values, df))
-                if m * len(terms) ** 2 > _MOST_KEPT:
-                    covariances = covariances.sum(axis=0, keepdims=True)
-                covariances = np.pad(covariances, [(0, 0), (0, new), (0, new)])
-        values[index, where], df[index, where] = result.values, result.df
-        block = np.ix_(where, where) if isinstance(where, list) else where
-        covariances[index % len(covariances)][block] += result.covariance
-    if len(covariances) < m:
-        covariances = np.broadcast_to(covariances / m, (m, len(terms), len(terms)))
-    return Estimates(terms, values, covariances, df.mean(axis=0))
+            terms, new = tuple(places), len(places) - len(terms)
+            rows, total = np.dstack([rows, np.full((3, m, new), np.nan)]), np.pad(total, (0, new))
+        rows[:, index, where] = result.values[0], result.variances[0], result.df_complete
+        total[np.ix_(where, where) if isinstance(where, list) else where] += result.covariance
+    return Estimates(terms, rows[0], rows[1], total / m, rows[2].mean(axis=0))
 
 
 def _require_distinct(terms: Sequence[Hashable]) -> None:
@@ -80,7 +57,7 @@ def _require_distinct(terms: Sequence[Hashable]) -> None:
         raise SettingError(f"The term {twice!r} appears twice. Ask for each estimate once.")
 
 
-def read_result(returned: Any) -> Result:
+def read_result(returned: Any) -> Estimates:
     """Read what the user's function of one completed table returned."""
     if isinstance(returned, pd.DataFrame) and {"estimate", "std_error"} <= set(returned.columns):
         df = returned.get("df", np.inf)
@@ -96,7 +73,7 @@ def read_result(returned: Any) -> Result:
     )
 
 
-def _read_model(fitted: Any) -> Result:
+def _read_model(fitted: Any) -> Estimates:
     params = fitted.params
     if isinstance(params, pd.DataFrame):  # a multinomial model has a column for each equation
         params = pd.Series(params.to_numpy().ravel("F"), fitted.cov_params().index)
@@ -107,7 +84,7 @@ def _read_model(fitted: Any) -> Result:
     return read_pair(params, np.asarray(fitted.cov_params()), df)
 
 
-def read_pair(estimate: Any, variance: Any, df: Any = np.inf) -> Result:
+def read_pair(estimate: Any, variance: Any, df: Any = np.inf) -> Estimates:
     """Read estimates with their variances or covariance matrix, by name where they have names."""
     estimate, variance, df = (
         pd.Series(dict(given)) if isinstance(given, Mapping) else given
@@ -141,7 +118,7 @@ def read_pair(estimate: Any, variance: Any, df: Any = np.inf) -> Result:
     degrees = _floats(df, "df_complete")
     if degrees.shape not in ((), (k,)) or not ((degrees > 0) | np.isnan(values)).all():
         raise SettingError(f"df_complete must be above 0, for all terms or for each; got {df}.")
-    return Result(terms, values, spread, np.full(k, degrees))
+    return Estimates.of_one(terms, values, spread, degrees)
 
 
 def _by_name(given: Any, terms: tuple[Hashable, ...], what: str) -> Any:

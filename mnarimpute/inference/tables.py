@@ -1,59 +1,109 @@
-"""What an estimand needs from a set of completed tables."""
+"""Completed tables, and their columns as arrays."""
 
-from collections.abc import Collection, Hashable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import pandas as pd
 
-from mnarimpute.arrays import Floats
+from mnarimpute.arrays import Floats, Ints
 from mnarimpute.errors import DataError
-from mnarimpute.numeric import as_numbers
+from mnarimpute.inference.terms import require_few_terms
+from mnarimpute.numeric import as_numbers, converts_to_numbers
+
+Kept = TypeVar("Kept")
 
 
 class Tables(Protocol):
-    """Completed copies of one table, which differ only in their imputed cells."""
+    """Completed copies of one table, which differ only in their `varying` columns."""
 
     def __len__(self) -> int: ...
-
     @property
-    def columns(self) -> Sequence[Hashable]:
-        """The names of all columns."""
-
+    def columns(self) -> Sequence[Hashable]: ...
     @property
-    def varying(self) -> Collection[Hashable]:
-        """The columns with imputed cells; work on the others need be done only once."""
-
-    def table(self, index: int, columns: Sequence[Hashable] | None = None) -> pd.DataFrame:
-        """One completed table, or some of its columns."""
-
-    def numbers(self, index: int, column: Hashable) -> Floats:
-        """One numeric or boolean column, NaN where blank, without the cost of a DataFrame."""
+    def varying(self) -> Collection[Hashable]: ...
+    def table(self, index: int, columns: Sequence[Hashable] | None = None) -> pd.DataFrame: ...
+    def numbers(self, index: int, column: Hashable) -> Floats: ...
 
 
-class Frames:
+class Frames(list[pd.DataFrame]):
     """Plain DataFrames with the same rows and columns, as `Tables`."""
 
-    def __init__(self, frames: Sequence[pd.DataFrame]) -> None:
-        first, *others = self._frames = frames
-        self.columns: Sequence[Hashable] = list(first.columns)
-        self.varying: Collection[Hashable] = {
-            name for name in self.columns if any(not f[name].equals(first[name]) for f in others)
-        }
-
-    def __len__(self) -> int:
-        return len(self._frames)
+    def __init__(self, frames: Iterable[pd.DataFrame]) -> None:
+        super().__init__(frames)
+        self.columns: list[Hashable] = list(self[0].columns)
+        self.varying = {n for n in self.columns for f in self[1:] if not f[n].equals(self[0][n])}
 
     def table(self, index: int, columns: Sequence[Hashable] | None = None) -> pd.DataFrame:
-        frame = self._frames[index]
-        return frame.copy() if columns is None else frame.loc[:, list(columns)]
+        return self[index].copy() if columns is None else self[index].loc[:, list(columns)]
 
     def numbers(self, index: int, column: Hashable) -> Floats:
-        return as_numbers(self._frames[index][column])
+        return as_numbers(self[index][column])
 
 
 def one_column(data: pd.DataFrame, name: Hashable) -> pd.Series:
     """The column of that name, of which there must not be two."""
-    column = data[name]
-    if isinstance(column, pd.DataFrame):
+    if isinstance(column := data[name], pd.DataFrame):
         raise DataError(f"Several columns are named {name!r}. Give each its own name.")
     return column
+
+
+def _kept(read: Callable[[Any, Hashable, int], Kept]) -> Callable[..., Kept]:
+    """Keep a column's last reading, which serves every imputation if nothing in it was imputed."""
+
+    def kept(self: "ColumnReader", name: Hashable, index: int = 0) -> Any:
+        index = index if name in self.varying else 0
+        if self.kept.get((read, name), (None,))[0] != index:
+            self.kept[read, name] = index, read(self, name, index)
+        return self.kept[read, name][1]
+
+    return kept
+
+
+class ColumnReader:
+    """Reads numbers and category codes, with the same levels in every imputation."""
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables, self.varying = tables, set(tables.varying)
+        self.kept: dict[Hashable, tuple[int, Any]] = {}
+
+    def distinct(self, names: Iterable[Hashable]) -> range:
+        """The imputations that must be read to see every value of these columns."""
+        return range(1 if self.varying.isdisjoint(names) else len(self.tables))
+
+    def series(self, name: Hashable, index: int) -> pd.Series:
+        return one_column(self.tables.table(index, [name]), name)
+
+    @_kept
+    def is_numeric(self, name: Hashable, index: int) -> bool:
+        return converts_to_numbers(self.series(name, index))
+
+    @_kept
+    def numbers(self, name: Hashable, index: int) -> Floats:
+        """The column's values, NaN where blank."""
+        if not self.is_numeric(name):
+            raise DataError(
+                f"Column {name!r} is not numeric. Use Proportion({name!r}) for the shares of its "
+                "categories, or convert it to numbers."
+            )
+        if np.isinf(values := self.tables.numbers(index, name)).any():
+            raise DataError(
+                f"Column {name!r} is infinite in {np.isinf(values).sum():,} row(s). "
+                "Correct those cells or leave them blank."
+            )
+        return values
+
+    @_kept
+    def levels(self, name: Hashable, _: int) -> pd.Index:
+        """The declared categories, or else the sorted values met in any imputation."""
+        seen = []
+        for index in self.distinct([name]):
+            seen.append(self.series(name, index).drop_duplicates())
+            require_few_terms(seen[-1].count(), f"Column {name!r}, taken as categories,")
+        return pd.Categorical(pd.concat(seen)).categories
+
+    @_kept
+    def codes(self, name: Hashable, index: int) -> Ints:
+        """Each row's place in `levels`, −1 where blank."""
+        codes, values = pd.factorize(self.series(name, index))
+        return np.append(self.levels(name).get_indexer(values), -1)[codes].astype(np.int64)

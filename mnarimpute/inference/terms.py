@@ -3,8 +3,10 @@
 from collections.abc import Hashable, Sequence
 from typing import Self
 
+from mnarimpute.errors import DataError
 from mnarimpute.phrases import level_label
 
+MOST_TERMS = 5_000  # their covariance matrix takes 200 MB
 Levels = tuple[tuple[Hashable, Hashable], ...]  # columns, each with one of its values
 
 
@@ -32,7 +34,7 @@ class Term(str):
         levels: Sequence[tuple[Hashable, Hashable]] = (),
     ) -> Self:
         label = subject if statistic == "coefficient" else f"{statistic}({subject})"
-        term = cls(f"{label}[{domain_label(domain)}]" if domain else label)
+        term = cls(label + domain_label(domain))
         term.statistic, term.subject, term.columns = statistic, subject, tuple(columns)
         term.level, term.domain = level, tuple(domain)
         term.levels = tuple(levels) if level is None else ((columns[0], level),)
@@ -53,4 +55,14 @@ class TermsByLabel(dict[str, Term]):
 
 
 def domain_label(domain: Sequence[tuple[Hashable, Hashable]]) -> str:
-    return ", ".join(f"{name}={level_label(level)}" for name, level in domain)
+    pairs = ", ".join(f"{name}={level_label(level)}" for name, level in domain)
+    return pairs and f"[{pairs}]"
+
+
+def require_few_terms(count: int, what: str) -> None:
+    """Refuse, before any work is done, a result too large to have a covariance matrix."""
+    if count > MOST_TERMS:
+        raise DataError(
+            f"{what} gives {count:,} terms or more, and the limit is {MOST_TERMS:,}. "
+            "Group the values into fewer classes, or estimate in several calls."
+        )

@@ -5,18 +5,18 @@ statistic is a function of Σ a_ij b_ij and the row sums a_i and b_i (Székely, 
 Székely & Rizzo 2014). Numbers lie |x − x′| apart, and two different categories lie 1 apart.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mnarimpute.arrays import Flags, Floats, Ints
+from mnarimpute.arrays import Flags, Floats, Ints, Places
 from mnarimpute.compiled import inlined, kernel
+from mnarimpute.jobs import thread_count
 
 # A distance variance this small beside Σ a_ij² is rounding error: the variable is constant.
 _ROUNDING = 1e-13
-
-_Positions = NDArray[np.uint64]  # an unsigned index needs no check for wrapping round
+_BLOCK_CELLS = 2**16  # a block of columns and their sort orders stay in the cache
 
 
 class Response(NamedTuple):
@@ -48,13 +48,20 @@ class _Sums(NamedTuple):
     row_squares: float  # Σ a_i²
 
 
-def associate(columns: Floats, nominal: Flags, responses: list[Response]) -> Floats:
-    """Return the fields of `Association`, as (7, n_responses, n_columns).
+def associate(
+    columns: Floats, nominal: Flags, responses: list[Response], threads: int | None = None
+) -> Association:
+    """`columns` is (n_columns, n_rows), NaN where blank. Each is sorted once for all responses."""
+    width = max(_BLOCK_CELLS // columns.shape[1], 1)
 
-    `columns` is (n_columns, n_rows), NaN where blank. Each is sorted once for all the responses.
-    """
-    order = np.argsort(columns, axis=1)  # numpy's vectorised sort is far quicker than numba's
-    return np.stack([_associate(columns, order, nominal, each) for each in responses], axis=1)
+    def run(start: int) -> list[Floats]:
+        block, flags = np.ascontiguousarray(columns[start:][:width]), nominal[start:][:width]
+        order = np.argsort(block, axis=1)  # numpy's vectorised sort is far quicker than numba's
+        return [_associate(block, order, flags, each) for each in responses]
+
+    with ThreadPoolExecutor(thread_count(threads)) as pool:
+        blocks = list(pool.map(run, range(0, len(columns), width)))
+    return Association(*np.concatenate(blocks, axis=2).swapaxes(0, 1))
 
 
 @kernel
@@ -72,25 +79,14 @@ def _associate(columns: Floats, order: Ints, nominal: Flags, response: Response)
         # Centred and scaled, so that sums neither cancel nor overflow.
         middle = column[rows[n // 2]]
         reach = max(abs(column[rows[0]] - middle), abs(column[rows[n - 1]] - middle))
+        tied = signed = unsigned = 0.0
         for i in range(n):
             row = np.uint64(rows[i])
             x[i], codes[i] = (column[row] - middle) / reach, response.codes[row]
-        found[1, k], found[2, k] = _asymmetry(x[:n])
-        found[3, k], found[4, k], found[5, k], found[6, k] = _three_associations(
-            x[:n], nominal[k], codes[:n], response
-        )
+            tied, signed, unsigned = tied + (x[i] == 0), signed + x[i], unsigned + abs(x[i])
+        found[1:3, k] = tied / n, signed / unsigned
+        found[3:, k] = _three_associations(x[:n], nominal[k], codes[:n], response)
     return found
-
-
-@kernel
-def _asymmetry(x: Floats) -> tuple[float, float]:
-    """`tied` and `median_skew` for values whose median is 0."""
-    tied = signed = unsigned = 0.0
-    for i in range(x.size):
-        tied += x[i] == 0
-        signed += x[i]
-        unsigned += abs(x[i])
-    return tied / x.size, signed / unsigned
 
 
 @kernel
@@ -205,7 +201,7 @@ def _row_sums(values: Floats, counts: Floats, nominal: bool) -> tuple[Floats, _S
 
 
 @kernel
-def _pair_products(x: Floats, codes: _Positions, b: Floats, response: Response) -> float:
+def _pair_products(x: Floats, codes: Places, b: Floats, response: Response) -> float:
     """Σ a_ij b_ij for increasing x: it is 2 Σ x_j (2 e_j − b_j), with e_j = Σ_{i<j} b_ij."""
     levels, one = response.levels, np.uint64(1)
     depth = 0
@@ -238,7 +234,7 @@ def _pair_products(x: Floats, codes: _Positions, b: Floats, response: Response) 
 
 
 @kernel
-def _within_categories(x: Floats, codes: _Positions, response: Response) -> float:
+def _within_categories(x: Floats, codes: Places, response: Response) -> float:
     """Σ b_ij over the pairs of rows that share a category of the sorted x."""
     within, start, ones = 0.0, 0, np.ones(x.size)
     for stop in range(1, x.size + 1):

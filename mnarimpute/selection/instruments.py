@@ -13,7 +13,7 @@ import numpy as np
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.selection import moments
 from mnarimpute.selection.moments import GmmSolution, ResponseData
-from mnarimpute.selection.terms import Covariate
+from mnarimpute.selection.terms import StandardisedColumn
 
 LEAST_F = 10.0  # below this first-stage F, weighting does no better than the respondents' mean
 _ALL_SPLITS_UP_TO = 6  # covariates; 63 splits
@@ -36,7 +36,7 @@ class PropensityModel:
     """The data and settings that all splits share."""
 
     sample: ResponseData
-    covariates: dict[Hashable, Covariate]
+    covariates: dict[Hashable, StandardisedColumn]
     free: bool  # g is a spline series and not linear
     fitted: bool  # the instrument enters h through Ŷ and not as it is
     pvc: bool  # splits are scored by PVC and not by balance
@@ -46,14 +46,13 @@ class PropensityModel:
         instrument = tuple(name for name in self.covariates if name in chosen)
         u = [each for name, each in self.covariates.items() if name not in chosen]
         z = [self.covariates[name] for name in instrument]
-        ones = np.ones(self.sample.y.size)
         splines = _spline_series(u, self.sample.answered) if self.free else []
-        basis = self._basis([ones, *_linear(u), *splines])
-        g_terms = np.column_stack([ones, basis])
-        f, predicted = first_stage(self.sample, [g_terms, *_squares(u)], _linear(z) + _squares(z))
+        basis = self._basis([each.terms for each in u] + splines)
+        g_terms, linear = np.insert(basis, 0, 1.0, axis=1), [each.terms for each in z]
+        f, predicted = first_stage(self.sample, [g_terms, *_squares(u)], linear + _squares(z))
         if not f >= LEAST_F:
             return CovariateSplit(instrument, f, "weak")
-        h_terms = predicted if self.fitted else np.column_stack(_linear(z))
+        h_terms = predicted if self.fitted else np.column_stack(linear)
         if (solution := moments.solve(self.sample, g_terms, h_terms)) is None:
             return CovariateSplit(instrument, f, "no root")
         chi_square, p = moments.balance_test(solution, self._balanced_terms)
@@ -62,11 +61,10 @@ class PropensityModel:
         return CovariateSplit(instrument, f, "", solution, p, score)
 
     def _basis(self, columns: list[Floats]) -> Floats:
-        """An orthonormal basis for all columns but the first, once each is centred."""
-        terms = np.column_stack(columns)
-        centred = terms - np.average(terms, axis=0, weights=self.sample.weights)
-        centred[:, 0] = 0.0
-        return moments.orthonormal(centred, self.sample.weights)
+        """An orthonormal basis for the columns, once each is centred."""
+        weights = self.sample.weights
+        terms = np.hstack([np.empty((weights.size, 0)), *columns])
+        return moments.orthonormal(terms - weights @ terms / weights.sum(), weights)
 
     def _pvc(self, solution: GmmSolution, n: int) -> float:
         """The mean gap between the covariates' CDF and its weighted version, plus a penalty."""
@@ -77,7 +75,7 @@ class PropensityModel:
 
     @cached_property
     def _balanced_terms(self) -> Floats:
-        return self._basis([self.sample.weights, *_linear(list(self.covariates.values()))])
+        return self._basis([each.terms for each in self.covariates.values()])
 
     @cached_property
     def _cdf(self) -> tuple[Flags, Floats]:
@@ -129,25 +127,19 @@ def first_stage(
     return float(max(before - after, 0) / (many - few) * spare / max(after, rounding)), predicted
 
 
-def _linear(covariates: list[Covariate]) -> list[Floats]:
-    return [term.values for each in covariates for term in each.terms]
+def _squares(covariates: list[StandardisedColumn]) -> list[Floats]:
+    return [each.terms**2 for each in covariates if each.curved]
 
 
-def _squares(covariates: list[Covariate]) -> list[Floats]:
-    return [each.values**2 for each in covariates if not each.nominal]
-
-
-def _spline_series(covariates: list[Covariate], answered: Flags) -> list[Floats]:
+def _spline_series(covariates: list[StandardisedColumn], answered: Flags) -> list[Floats]:
     """The series for a free g: a natural spline in each covariate, and products of all pairs."""
     from scipy.interpolate import CubicSpline
 
     # The rarer outcome limits what can be learnt; n^(1/5) is the usual rate for a smooth curve.
     count = 2 + int(min(answered.sum(), (~answered).sum()) ** 0.2)
     terms = []
-    for each in covariates:
-        if not each.nominal:
-            knots = np.quantile(np.unique(each.values), np.linspace(0, 1, count))
-            terms.append(CubicSpline(knots, np.eye(count), bc_type="natural")(each.values))
-    for first, second in itertools.combinations(covariates, 2):
-        terms += [a.values * b.values for a in first.terms for b in second.terms]
-    return terms
+    for x in (each.terms[:, 0] for each in covariates if each.curved):
+        knots = np.quantile(np.unique(x), np.linspace(0, 1, count))
+        terms.append(CubicSpline(knots, np.eye(count), bc_type="natural")(x))
+    pairs = itertools.combinations([each.terms for each in covariates], 2)
+    return terms + [column[:, None] * second for first, second in pairs for column in first.T]

@@ -1,4 +1,4 @@
-"""The logistic propensity by the generalised method of moments, on arrays alone.
+"""The logistic propensity by the generalised method of moments, and the mean that it weights.
 
 The odds of nonresponse are exp(g(u) + γy), so 1/π = 1 + odds. The residual δ/π − 1 has mean zero
 given the covariates, and θ = (the coefficients of g, γ) solves Σ w (δ/π − 1) h(x) = 0.
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
+from mnarimpute.inference.domains import DomainRows
 
 _LARGEST_LOG_ODDS = 50.0  # keeps a wild trial step of the solver finite
 _SOLVED = 1e-7  # on moments of unit scale
@@ -37,7 +38,7 @@ class GmmSolution(NamedTuple):
 def orthonormal(columns: Floats, weights: Floats) -> Floats:
     """A basis of the same span whose weighted mean squares are 1 and mean products 0."""
     lengths, directions = np.linalg.eigh((columns.T * weights) @ columns / weights.sum())
-    kept = lengths > _NEGLIGIBLE * lengths[-1]
+    kept = lengths > _NEGLIGIBLE * lengths.max(initial=0)
     return np.asarray(columns @ (directions[:, kept] / np.sqrt(lengths[kept])))
 
 
@@ -64,7 +65,9 @@ def solve(sample: ResponseData, g_terms: Floats, instruments: Floats) -> GmmSolu
         return None
     odds = _odds(sample, terms, theta)
     slope = (h.T * (sample.weights * odds)) @ terms
-    if not _identifies_gamma(slope, sample.y.size):
+    # γ must move the moments in a way that g cannot, which it does not once it has run away.
+    own = slope[:, -1] - slope[:, :-1] @ np.linalg.lstsq(slope[:, :-1], slope[:, -1])[0]
+    if not np.linalg.norm(own) > 1e-4 * sample.y.size:
         return None
     influence = -h @ np.linalg.pinv(slope, _SOLVED).T
     return GmmSolution(sample, theta, terms, odds, odds - ~sample.answered, influence)
@@ -95,14 +98,7 @@ def _minimise(
     return found.x, float(np.abs(found.fun).max())
 
 
-def _identifies_gamma(slope: Floats, n: int) -> bool:
-    """Whether γ moves the moments in a way that g cannot; it does not once γ has run away."""
-    by_g, by_gamma = slope[:, :-1], slope[:, -1]
-    own = by_gamma - by_g @ np.linalg.lstsq(by_g, by_gamma)[0]
-    return bool(np.linalg.norm(own) > 1e-4 * n)
-
-
-def estimation_correction(solution: GmmSolution, values: Floats) -> Floats:
+def correction(solution: GmmSolution, values: Floats) -> Floats:
     """What a row's residual adds to Σ w (δ/π) × each column of values by moving θ."""
     slope = (solution.terms.T * (solution.sample.weights * solution.odds)) @ values
     return np.asarray(solution.influence @ slope)
@@ -113,9 +109,35 @@ def balance_test(solution: GmmSolution, covariates: Floats) -> tuple[float, floa
     from scipy.special import chdtrc
 
     residual = solution.sample.weights * solution.residual
-    parts = residual[:, None] * (covariates + estimation_correction(solution, covariates))
+    parts = residual[:, None] * (covariates + correction(solution, covariates))
     variances, directions = np.linalg.eigh(parts.T @ parts)
     free = variances > 1e-7 * (residual @ residual)  # the equations balance the rest exactly
     gaps = residual @ covariates @ directions[:, free]
     statistic = float((gaps**2 / variances[free]).sum())
     return statistic, float(chdtrc(free.sum() or np.nan, statistic))
+
+
+def weighted_mean(solution: GmmSolution, y: Floats, normalised: bool) -> tuple[float, float]:
+    """Σ w δ y/π over Σ w δ/π if `normalised`, or over Σ w as in equation (5); and that divisor."""
+    inverse = solution.sample.weights * (1 + solution.residual)
+    size = float((inverse if normalised else solution.sample.weights).sum())
+    return float(inverse @ y) / size, size
+
+
+def sandwich(
+    solution: GmmSolution, mapping: Floats, y: Floats, normalised: bool, everyone: DomainRows
+) -> tuple[Floats, Floats]:
+    """The variances of `mapping` @ θ and of the mean, and their parts due to who responded."""
+    mean, size = weighted_mean(solution, y, normalised)
+    summed, weights = (y - mean if normalised else y) / size, solution.sample.weights
+    # An estimate's error is about Σ w × residual × slope, and the mean's has Σ w (y − mean) too.
+    slope = np.vstack([mapping @ solution.influence.T, summed + correction(solution, summed)])
+    parts = slope * solution.residual
+    parts[-1] += (y - mean) / size
+    by_response = solution.odds * (1 + solution.odds) * (weights * slope) ** 2
+    # A finite-population correction also shrinks the variance due to who responds, which even a
+    # census has. Put that part back.
+    stages = everyone.sample.stages
+    kept = sum((s.scale * (1 - 1 / s.drawn) + s.lonely_scale)[s.group][s.unit] for s in stages)
+    removed = by_response @ np.maximum(1 - kept, 0)
+    return everyone.variances(weights * parts) + removed, by_response.sum(axis=1)

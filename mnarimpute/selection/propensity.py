@@ -10,13 +10,16 @@ from mnarimpute.arguments import Names, column_names
 from mnarimpute.arrays import Floats
 from mnarimpute.display import Shown
 from mnarimpute.errors import DataError, SettingError, require_choice, require_type
-from mnarimpute.inference import Design
+from mnarimpute.inference import Design, Estimates
+from mnarimpute.inference.domains import DomainRows
+from mnarimpute.inference.pooling import results_table
 from mnarimpute.notices import notice, warn
 from mnarimpute.phrases import listing
 from mnarimpute.scenarios import Tilt
-from mnarimpute.selection import terms, weighting
+from mnarimpute.selection import terms
 from mnarimpute.selection.columns import require_table
 from mnarimpute.selection.instruments import LEAST_F, CovariateSplit, PropensityModel, search
+from mnarimpute.selection.moments import sandwich, weighted_mean
 
 _MOST_COVARIATES = 30  # among which to search for an instrument
 
@@ -111,42 +114,52 @@ def fit_propensity(
     require_choice("estimator", estimator, ["normalised", "equation5"])
     require_type(design, Design | None, "design must be a Design such as Design(weights='w')")
     y, names, named = _read_roles(data, y, covariates, instrument)
-    resolved = (design or Design()).resolve(data)
-    sample, answers, y_term = terms.read_response(data[y], resolved.weights, log)
+    everyone = DomainRows.everyone((design or Design()).resolve(data))
+    sample, answers, response = terms.read_response(data[y], everyone.weights, log)
     read = {name: terms.read_covariate(data[name], sample) for name in names}
-    terms.require_respondents(y, sample, sum(len(each.terms) for each in read.values()))
+    terms.require_respondents(y, sample, sum(len(each.labels) for each in read.values()))
 
     model = PropensityModel(sample, read, g == "free", moments == "fitted", criterion == "pvc")
     splits = [model.fit(named)] if named else search(model)
-    if (solution := splits[0].solution) is None:
+    if (best := splits[0].solution) is None:
         raise _no_estimate(y, splits)
-    solutions, normalised = [s.solution for s in splits if s.solution], estimator == "normalised"
-    means = [weighting.weighted_mean(each, answers, normalised) for each in solutions]
-    gammas = np.array([each.theta[-1] for each in solutions]) / y_term.scale
-    mean_values = np.array([mean.values[0] for mean in means])
-    candidates = _candidates(splits, gammas, mean_values, model.pvc)
+    normalised, solutions = estimator == "normalised", [s.solution for s in splits if s.solution]
+    gammas = np.array([each.theta[-1] for each in solutions]) / response.scales
+    means = np.array([weighted_mean(each, answers, normalised)[0] for each in solutions])
+    candidates = _candidates(splits, gammas, means, model.pvc)
 
-    u = [term for name in names if name not in splits[0].instrument for term in read[name].terms]
-    labels, mapping = terms.in_user_units(solution, [*u, y_term], model.free)
-    theta = weighting.coefficients(solution, mapping)
-    given_split, _ = weighting.sandwich(theta, solution, resolved)
-    mean_given_split, by_response = weighting.sandwich(means[0], solution, resolved)
+    columns = [*(read[name] for name in names if name not in splits[0].instrument), response]
+    shown = slice(-1 if model.free else 0, None)  # of a free g there is only γ to report
+    labels = ["Intercept", *(label for each in columns for label in each.labels)][shown]
+    mapping = terms.in_user_units(best, columns)[shown]
+    given_split, by_response = sandwich(best, mapping, answers, normalised, everyone)
 
-    # Doubt about the instrument is doubt about the estimates.
-    weights = candidates["weight"].to_numpy()[: len(solutions)]
-    variances = np.append(given_split[:-1], weighting.widened(given_split[-1], gammas, weights))
-    total = np.array([weighting.widened(mean_given_split[0], mean_values, weights)])
-    missing = total - mean_given_split + by_response
-    _warn_of_doubts(candidates, widening=np.sqrt(variances[-1] / given_split[-1]))
-    return Propensity(
-        y,
-        log,
-        list(splits[0].instrument),
-        weighting.pooled_table([f"mean({y})"], means[0].values, total, missing, resolved),
-        weighting.pooled_table(labels, theta.values, variances, variances, resolved),
-        pd.Series(np.where(sample.answered, 1 / (1 + solution.odds), np.nan), data.index, name=y),
-        candidates,
-    )
+    # Doubt about the instrument is doubt about γ and the mean.
+    total, weights = given_split.copy(), candidates["weight"].to_numpy()[: len(solutions)]
+    total[-2:] = widened(total[-2], gammas, weights), widened(total[-1], means, weights)
+    _warn_of_doubts(candidates, widening=np.sqrt(total[-2] / given_split[-2]))
+    fmi = np.ones(total.size)
+    fmi[-1] = min((total - given_split + by_response)[-1] / total[-1], 1)
+    values = np.append(mapping @ best.theta, means[0])
+    estimates = Estimates.of_one([*labels, f"mean({y})"], values, np.diag(total), everyone.df)
+    table = results_table(estimates, total, estimates.df_complete, 0.95, fmi)
+    chances = pd.Series(np.where(sample.answered, 1 / (1 + best.odds), np.nan), data.index, name=y)
+    mean, coefficients = table[-1:].copy(), table[:-1].copy()
+    return Propensity(y, log, list(splits[0].instrument), mean, coefficients, chances, candidates)
+
+
+def widened(own: float, estimates: Floats, weights: Floats) -> float:
+    """The variance at which the first estimate's 95% interval holds 95% of them all.
+
+    Each estimate stands for a normal law of variance `own`, and counts by its weight. Unlike the
+    variance of that mixture, this is not blown up by one wild estimate of little weight.
+    """
+    from scipy.optimize import brentq
+    from scipy.special import ndtr, ndtri
+
+    gaps, z = np.abs(estimates - estimates[0]) / np.sqrt(own), ndtri(0.975)
+    reach = brentq(lambda r: weights @ (ndtr(r - gaps) - ndtr(-r - gaps)) - 0.95, 0, gaps.max() + 3)
+    return float(own * (reach / z) ** 2)
 
 
 def _read_roles(

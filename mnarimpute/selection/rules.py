@@ -68,11 +68,11 @@ def _bonferroni(p: Floats) -> Floats:
     return np.asarray(np.minimum(np.fmin.reduce(p) * np.isfinite(p).sum(axis=0), 1))
 
 
-def bears_on(p_answer: Floats, p_nonresponse: Floats) -> NDArray[np.str_]:
-    """What each column goes with most, or "both" when the other test is also clear."""
+def bears_on(kept: Flags, p_answer: Floats, p_nonresponse: Floats) -> NDArray[np.str_]:
+    """What each kept column goes with most, or "both" when the other test is also clear."""
     answer, nonresponse = (np.nan_to_num(p, nan=2.0) for p in (p_answer, p_nonresponse))
-    stronger = np.where(answer <= nonresponse, "answer", "nonresponse")
-    return np.where(np.maximum(answer, nonresponse) <= _ROLE_LEVEL, "both", stronger)
+    cases = [~kept, np.maximum(answer, nonresponse) <= _ROLE_LEVEL, answer <= nonresponse]
+    return np.select(cases, ["neither", "both", "answer"], "nonresponse")
 
 
 def ratio_rule(squared: Floats, rows: int, d_max: int) -> Flags:

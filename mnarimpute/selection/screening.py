@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,17 +9,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mnarimpute.arguments import Names, column_names
-from mnarimpute.arrays import Flags, Floats
+from mnarimpute.arrays import Floats
 from mnarimpute.display import MOST_ROWS, Shown
 from mnarimpute.errors import DataError, SettingError, require_choice, require_count
-from mnarimpute.jobs import thread_count
 from mnarimpute.notices import notice, warn
 from mnarimpute.selection import rules
 from mnarimpute.selection.columns import read_column, read_columns, require_table
 from mnarimpute.selection.distance import Association, Response, associate
 from mnarimpute.table.codebook.signs import gives_response_away
 
-_BLOCK_CELLS = 2**16  # a block of columns and their sort orders stay in the cache
 _SUSPECT = 6.0  # a response flag's statistic is well above this; 1% of chance ones are
 _LEAST_ROWS = 4  # for the bias-corrected statistic
 
@@ -88,7 +85,7 @@ def screen(
     items, table = _split_table(data, y, covariates)
     responses = [created_response(data[item], response) for item in items]
     values, nominal, notes = read_columns(table, named=covariates is not None)
-    found = _associate_all(values, nominal, responses, threads)
+    found = associate(values, nominal, responses, threads)
     if covariates is None:
         _set_aside_flags(found, notes, table, data[items])
 
@@ -109,9 +106,7 @@ def screen(
     ranking = pd.DataFrame(
         {
             "selected": keep,
-            "bears_on": np.where(
-                keep, rules.bears_on(p["p_answer"], p["p_nonresponse"]), "neither"
-            ),
+            "bears_on": rules.bears_on(keep, p["p_answer"], p["p_nonresponse"]),
             "dcor": np.sqrt(squared.clip(0, 1)),
             **p,
             "response": [items[j] for j in nearest],
@@ -138,7 +133,7 @@ def distance_correlation(x: ArrayLike, y: ArrayLike, *, threads: int | None = No
     if not (np.isfinite(columns).all() and np.isfinite(values).all()):
         raise DataError("x and y must be finite. For a table with blanks, use screen().")
     responses = [_transformed(values, 0.0, False, "identity")]
-    found = _associate_all(columns, np.zeros(len(columns), dtype=bool), responses, threads)
+    found = associate(columns, np.zeros(len(columns), dtype=bool), responses, threads)
     return np.asarray(np.sqrt(np.nan_to_num(found.squared[0]).clip(0, 1)))
 
 
@@ -184,19 +179,6 @@ def _split_table(
     if len(data) < _LEAST_ROWS:
         raise DataError(f"Screening needs at least {_LEAST_ROWS} rows; the table has {len(data)}.")
     return items, table
-
-
-def _associate_all(
-    columns: Floats, nominal: Flags, responses: list[Response], threads: int | None
-) -> Association:
-    width = max(_BLOCK_CELLS // columns.shape[1], 1)
-    blocks = [slice(start, start + width) for start in range(0, len(columns), width)]
-
-    def run(block: slice) -> Floats:
-        return associate(np.ascontiguousarray(columns[block]), nominal[block], responses)
-
-    with ThreadPoolExecutor(thread_count(threads)) as pool:
-        return Association(*np.concatenate(list(pool.map(run, blocks)), axis=2))
 
 
 def _set_aside_flags(

@@ -17,33 +17,27 @@ _MOST_TERMS = 300
 _ROWS_PER_TERM = 5
 
 
-class StandardisedTerm(NamedTuple):
-    """A column of the log odds: in the user's units it is centre + scale × values."""
+class StandardisedColumn(NamedTuple):
+    """A column's part in the log odds. In the user's units it is centres + scales × terms."""
 
-    label: str
-    values: Floats
-    centre: float
-    scale: float
-
-
-class Covariate(NamedTuple):
-    """One covariate as the terms that models use."""
-
-    values: Floats  # (n,) standardised numbers, or category codes
-    terms: list[StandardisedTerm]  # the numbers, or an indicator for each category but the first
-    nominal: bool
+    values: Floats  # (n,) numbers or category codes
+    labels: list[str]  # of its numbers, or of an indicator for each category but the first
+    terms: Floats  # (n, k)
+    centres: Floats
+    scales: Floats
+    curved: bool  # it has an order and over two values, so a square or a spline adds something
 
 
-def _standardise(label: str, values: Floats, origin: float, weights: Floats) -> StandardisedTerm:
-    centre = float(np.average(values, weights=weights))
-    reach = float(np.abs(values - centre).max())  # so that the squares cannot overflow
-    scale = reach * float(np.average(((values - centre) / reach) ** 2, weights=weights)) ** 0.5
-    return StandardisedTerm(label, (values - centre) / scale, origin + centre, scale)
+def _standardise(raw: Floats, origin: float, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    centred = raw - (centres := np.average(raw, 0, weights))
+    reach = np.abs(centred).max(axis=0)  # so that the squares cannot overflow
+    scales = reach * np.average((centred / reach) ** 2, 0, weights) ** 0.5
+    return centred / scales, origin + centres, scales
 
 
 def read_response(
     column: pd.Series, weights: Floats, log: bool
-) -> tuple[ResponseData, Floats, StandardisedTerm]:
+) -> tuple[ResponseData, Floats, StandardisedColumn]:
     """The sample, the answers in the user's units, and y as it enters the log odds."""
     name = column.name
     values, origin, kind, _ = read_column(column)
@@ -61,12 +55,12 @@ def read_response(
         raise DataError(f"log=True needs positive answers, but {name!r} has some of 0 or less.")
     label, scaled = (f"log({name})", np.log(answers)) if log else (str(name), values)
     scaled = np.where(answered, scaled, np.nanmean(scaled))
-    term = _standardise(label, scaled, 0.0 if log else origin, weights * answered)
-    sample = ResponseData(term.values * answered, answered, weights / weights.mean())
-    return sample, np.nan_to_num(answers), term
+    parts = _standardise(scaled[:, None], 0.0 if log else origin, weights * answered)
+    sample = ResponseData(parts[0][:, 0] * answered, answered, weights / weights.mean())
+    return sample, np.nan_to_num(answers), StandardisedColumn(values, [label], *parts, False)
 
 
-def read_covariate(column: pd.Series, sample: ResponseData) -> Covariate:
+def read_covariate(column: pd.Series, sample: ResponseData) -> StandardisedColumn:
     name = column.name
     values, origin, _, nominal = read_column(column)
     if blanks := int(np.isnan(values).sum()):
@@ -82,17 +76,13 @@ def read_covariate(column: pd.Series, sample: ResponseData) -> Covariate:
             f"Covariate {name!r} tells who answered: most nonrespondents have values of it that no "
             "respondent has, so no weighting can stand in for them. Leave it out."
         )
-    labels = column[sample.weights > 0].iloc[first[1:]]
+    labels, raw = [str(name)], values[:, None]
     if nominal:
         require_respondents(name, sample, levels.size - 1)
-        terms = [
-            _standardise(f"{name}[{label}]", 1.0 * (values == level), 0.0, sample.weights)
-            for level, label in zip(levels[1:], labels, strict=True)
-        ]
-    else:
-        terms = [_standardise(str(name), values, origin, sample.weights)]
-        values = terms[0].values
-    return Covariate(values, terms, nominal or levels.size == 2)
+        labels = [f"{name}[{label}]" for label in column[sample.weights > 0].iloc[first[1:]]]
+        raw = 1.0 * (raw == levels[1:])
+    parts = _standardise(raw, origin, sample.weights)
+    return StandardisedColumn(values, labels, *parts, not nominal and levels.size > 2)
 
 
 def require_respondents(name: Hashable, sample: ResponseData, terms: int) -> None:
@@ -105,15 +95,12 @@ def require_respondents(name: Hashable, sample: ResponseData, terms: int) -> Non
         )
 
 
-def in_user_units(
-    solution: GmmSolution, terms: list[StandardisedTerm], free: bool
-) -> tuple[list[str], Floats]:
-    """The coefficients' names, and the matrix that takes θ to them."""
-    if free:
-        return [terms[-1].label], np.eye(solution.theta.size)[-1:] / terms[-1].scale
-    columns = np.column_stack([solution.terms[:, 0], *(term.values for term in terms[:-1])])
-    mapping = np.zeros((len(terms) + 1, solution.theta.size))
-    mapping[:-1, :-1], mapping[-1, -1] = np.linalg.lstsq(columns, solution.terms[:, :-1])[0], 1.0
-    mapping[1:] /= np.array([[term.scale] for term in terms])
-    mapping[0] -= np.array([term.centre for term in terms]) @ mapping[1:]
-    return ["Intercept", *(term.label for term in terms)], mapping
+def in_user_units(solution: GmmSolution, columns: list[StandardisedColumn]) -> Floats:
+    """The matrix that takes θ to an intercept and the coefficients of U's columns and of y."""
+    _, _, terms, centres, scales, _ = zip(*columns, strict=True)
+    linear = np.column_stack([solution.terms[:, 0], *terms[:-1]])
+    mapping = np.pad(np.linalg.lstsq(linear, solution.terms[:, :-1])[0], (0, 1))
+    mapping[-1, -1] = 1.0
+    mapping[1:] /= np.concatenate(scales)[:, None]
+    mapping[0] -= np.concatenate(centres) @ mapping[1:]
+    return np.asarray(mapping, float)

@@ -10,12 +10,10 @@ from mnarimpute.arrays import Flags, Floats
 from mnarimpute.errors import DataWarning
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Analysis, Design, Mean, Ratio, Total, estimate_observed
-from mnarimpute.inference.columns import ColumnReader
+from mnarimpute.inference.analysis import estimands_in, prepare
 from mnarimpute.inference.design import as_names
-from mnarimpute.inference.domains import Domains
 from mnarimpute.inference.variance import ResolvedDesign
 from mnarimpute.numeric import as_numbers
-from mnarimpute.sensitivity.shared import estimands_in
 
 
 def sample_of(imputations: Imputations) -> ResolvedDesign:
@@ -27,12 +25,8 @@ def respondents_only(imputations: Imputations, estimand: Analysis) -> pd.DataFra
 
     The user's function is given the rows that have no gap.
     """
-    data, design, estimands = (
-        imputations.incomplete.data,
-        imputations.design,
-        estimands_in(estimand),
-    )
-    if not estimands:
+    data, design = imputations.incomplete.data, imputations.design
+    if not (estimands := estimands_in(estimand)):
         return estimate_observed(data[~_imputed_rows(imputations, imputations.varying)], estimand)
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # pooling gave them
         table = estimate_observed(data, estimand, design=design)
@@ -50,10 +44,8 @@ def _grossed_up(imputations: Imputations, total: Total) -> Floats:
     Σ w z is the respondents' mean times the size of the domain, and z is its linearisation.
     """
     data, by = imputations.incomplete.data, list(as_names(total.by, "by"))
-    y, asked = (
-        as_numbers(data[total.y]),
-        imputations.table(0, [total.y])[total.y].notna().to_numpy(),
-    )
+    y = as_numbers(data[total.y])
+    asked = ~np.isnan(imputations.numbers(0, total.y))
     domain = np.zeros(len(y), int)
     if by:
         domain = data.groupby(by, observed=True).ngroup().fillna(-1).to_numpy(int)
@@ -74,19 +66,18 @@ def imputed_shares(imputations: Imputations, estimand: Analysis) -> Floats | flo
 
     For estimands other than totals, means and ratios it is those rows' share of the weight.
     """
-    columns, sample, shares = ColumnReader(imputations), sample_of(imputations), []
-    for entry in estimands_in(estimand):
-        domains = Domains(columns, sample, as_names(entry.by, "by"))
+    asked, shares = estimands_in(estimand), []
+    estimators = prepare(imputations, asked, sample_of(imputations))
+    for entry, (domains, names, _) in zip(asked, estimators, strict=True):
         imputed = _imputed_rows(imputations, entry.columns(imputations.columns))
-        summed = entry.y if isinstance(entry, Total | Mean | Ratio) else None
-        sums = np.zeros((2, len(domains.labels)))
+        sums, size = np.zeros((2, len(domains.labels))), np.ones(len(imputed))
         for index in range(len(imputations)):
-            size = np.ones(len(imputed)) if summed is None else abs(columns.numbers(index, summed))
+            if isinstance(entry, Total | Mean | Ratio):
+                size = abs(domains.columns.numbers(entry.y, index))
             split = domains.split(index, np.isnan(size))
             sizes = split.weigh(size)
             sums += split.sum(sizes * imputed), split.sum(sizes)
-        share = sums[0] / np.where(sums[1] > 0, sums[1], np.nan)
-        shares.append(share.repeat(len(entry.estimator(columns, domains).names)))
+        shares.append((sums[0] / np.where(sums[1] > 0, sums[1], np.nan)).repeat(len(names)))
     return np.concatenate(shares) if shares else np.nan
 
 

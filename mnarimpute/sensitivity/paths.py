@@ -41,7 +41,7 @@ class Point:
         return [
             replace(
                 self,
-                estimates=replace(own, values=own.values[kept], covariances=own.covariances[kept]),
+                estimates=replace(own, values=own.values[kept], variances=own.variances[kept]),
                 nests=self.nests and len(set(unit[kept])),
             )
             for kept in (unit % groups != group for group in range(groups if units > 2 else 0))
@@ -70,9 +70,8 @@ class ScenarioPath:
             if self.term not in every.terms:
                 raise ScenarioError(f"At {k}, no row is left to give the term {self.term!r}.")
             j = [every.terms.index(self.term)]
-            own = Estimates(
-                (self.term,), every.values[:, j], every.variances[:, j, None], every.df_complete[j]
-            )
+            parts = every.values[:, j], every.variances[:, j], every.covariance[np.ix_(j, j)]
+            own = Estimates((self.term,), *parts, every.df_complete[j])
             self._points[k] = Point(own, imputations.nests, self.level, imputations.warnings)
         return self._points[k]
 

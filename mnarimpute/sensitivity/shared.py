@@ -11,7 +11,6 @@ from mnarimpute.ecosystem.groups import GroupFits
 from mnarimpute.errors import ScenarioWarning, SettingError, require_count, require_type
 from mnarimpute.imputation.fitted import MOST_IMPUTATIONS, Fit
 from mnarimpute.imputation.imputations import Imputations
-from mnarimpute.inference import Analysis, Estimand
 from mnarimpute.notices import Notice, notice
 from mnarimpute.scenarios import Scenario
 from mnarimpute.streams import Seed, resolve_seed
@@ -53,12 +52,6 @@ class SharedDraws:
 
 def warnings_under(subject: Hashable, notices: Iterable[Notice]) -> list[Notice]:
     return [notice("under", subject=str(subject), notice=own) for own in notices]
-
-
-def estimands_in(estimand: Analysis) -> list[Estimand]:
-    """The estimands of an analysis; none if it is the user's function."""
-    entries = estimand if isinstance(estimand, list | tuple) else [estimand]
-    return [entry for entry in entries if isinstance(entry, Estimand)]
 
 
 def one_term(pooled: pd.DataFrame, term: Hashable | None) -> Hashable:

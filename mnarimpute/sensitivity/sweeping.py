@@ -10,12 +10,13 @@ from mnarimpute.display import Shown
 from mnarimpute.errors import DataError, ScenarioError, SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis, Estimand, Mean, Proportion, Regression, Total
+from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.notices import Notice
 from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.baseline import sample_of
 from mnarimpute.sensitivity.comparing import BASELINE, baseline_rows, scenario_rows, stacked
 from mnarimpute.sensitivity.ladder import Rung, ladder
-from mnarimpute.sensitivity.shared import SharedDraws, estimands_in, warnings_under
+from mnarimpute.sensitivity.shared import SharedDraws, warnings_under
 from mnarimpute.streams import Seed
 
 

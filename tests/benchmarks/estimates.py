@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 import mnarimpute as mi
-from mnarimpute.inference import Frames, analyse
+from mnarimpute.inference import analyse
+from mnarimpute.inference.tables import Frames
 from tests.benchmarks.measuring import Line, in_r, seconds
 from tests.benchmarks.sensitivity import MODEL, survey
 from tests.benchmarks.surveys import amounts, size

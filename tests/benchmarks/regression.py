@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 
 from mnarimpute.expressions.formulas import read_formula
-from mnarimpute.inference import Design, Frames
-from mnarimpute.inference.columns import ColumnReader
+from mnarimpute.inference import Design
 from mnarimpute.inference.domains import Domains
 from mnarimpute.inference.glm import fit_glm
-from mnarimpute.inference.model_matrix import ModelMatrix
+from mnarimpute.inference.regression import ModelMatrix
+from mnarimpute.inference.tables import ColumnReader, Frames
 from tests.benchmarks.estimates import designed
 from tests.benchmarks.measuring import Line
 
@@ -42,7 +42,7 @@ def statsmodels_fit(family, x, y, weights):
 def own_matrices(formula, tables):
     columns = ColumnReader(tables)
     domains = Domains(columns, Design().resolve(tables.table(0, ["w"])), ())
-    matrix = ModelMatrix(read_formula(formula, tuple(tables.columns), ()), columns, domains)
+    matrix = ModelMatrix(read_formula(formula, tuple(tables.columns), ()), domains)
     return [matrix.build(index) for index in range(len(tables))]
 
 

@@ -16,8 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mnarimpute as mi
 from mnarimpute.constraints.rules import parse_rule
 from mnarimpute.expressions import Condition, Expression, quoted
-from mnarimpute.expressions.hypotheses import Hypothesis
-from mnarimpute.expressions.linear import ONE
+from mnarimpute.expressions.linear import ONE, Hypothesis
 
 SEEDED = settings(derandomize=True, max_examples=300, deadline=None)
 NUMERIC = ["a", "net pay", "api.stu", "class", "आयु"]

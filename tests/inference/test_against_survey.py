@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from mnarimpute import inference
-from mnarimpute.inference import Design, Frames, Mean, analyse
+from mnarimpute.inference import Design, Mean, analyse
+from mnarimpute.inference.tables import Frames
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 CASES = json.loads((REFERENCE / "survey_cases.json").read_text())
@@ -33,7 +34,7 @@ def test_estimates_match_r(survey, name):
     assert_allclose(np.sqrt(got.variances[0]), expected["std_error"], rtol=1e-6)
     assert_allclose(got.df_complete, expected["df"])
     if "covariance" in expected and design != "lonely average":  # R averages that matrix otherwise
-        assert_allclose(got.covariances[0].ravel(), expected["covariance"], rtol=1e-6, atol=1e-20)
+        assert_allclose(got.covariance.ravel(), expected["covariance"], rtol=1e-6, atol=1e-20)
 
 
 @pytest.mark.parametrize("design", CASES["designs"])
@@ -46,7 +47,7 @@ def test_a_list_gives_what_its_members_give_alone(survey, design):
         alone = analyse(tables, make_estimand(label), design)
         own = slice(start, start := start + len(alone.terms))
         assert together.terms[own] == alone.terms
-        assert_allclose(together.covariances[0][own, own], alone.covariances[0], atol=1e-12)
+        assert_allclose(together.covariance[own, own], alone.covariance, atol=1e-12)
 
 
 def test_covariance_across_estimands_is_that_of_their_difference(survey):
@@ -58,5 +59,5 @@ def test_covariance_across_estimands_is_that_of_their_difference(survey):
         ([Mean("y"), Mean("female")], [1, -1]),
         ([inference.Proportion("sex"), Mean("y")], [-1, 0, 1]),
     ]:
-        covariance = analyse(Frames([survey]), estimands, design).covariances[0]
+        covariance = analyse(Frames([survey]), estimands, design).covariance
         assert_allclose(contrast @ covariance @ contrast, expected)

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from mnarimpute import MnarImputeError
-from mnarimpute.inference import Design, Frames, Mean, Total, analyse, estimate
+from mnarimpute.inference import Design, Mean, Total, analyse, estimate
+from mnarimpute.inference.tables import Frames
 
 
 @pytest.fixture

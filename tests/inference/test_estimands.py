@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,6 @@ from pandas.testing import assert_frame_equal
 from mnarimpute import MnarImputeError, MnarImputeWarning
 from mnarimpute.inference import (
     Design,
-    Frames,
     Mean,
     Proportion,
     Quantile,
@@ -20,8 +21,8 @@ from mnarimpute.inference import (
     combine,
     estimate,
     estimate_observed,
-    results,
 )
+from mnarimpute.inference.tables import Frames
 
 CLUSTERED = Design(weights="w", strata="stratum", clusters="psu")
 
@@ -92,10 +93,10 @@ def test_each_imputation_is_analysed_as_if_alone(survey):
         Regression("gappy ~ center(x) * sex + region"),
     ]
     together = analyse(Frames(frames), estimands, CLUSTERED)
-    for index, frame in enumerate(frames):
-        alone = analyse(Frames([frame]), estimands, CLUSTERED)
-        assert_allclose(together.values[index], alone.values[0])
-        assert_allclose(together.covariances[index], alone.covariances[0])
+    alone = [analyse(Frames([frame]), estimands, CLUSTERED) for frame in frames]
+    assert_allclose(together.values, [each.values[0] for each in alone])
+    assert_allclose(together.variances, [each.variances[0] for each in alone])
+    assert_allclose(together.covariance, np.mean([each.covariance for each in alone], axis=0))
 
 
 def test_a_level_met_in_one_imputation_is_a_term_in_all():
@@ -109,13 +110,16 @@ def test_a_level_met_in_one_imputation_is_a_term_in_all():
     assert_allclose(means.estimate, [np.nan, 3])
 
 
-def test_many_terms_keep_only_the_mean_covariance(survey, monkeypatch):
-    tables = Frames([survey.assign(y=survey.y * factor) for factor in (1, 2, 3)])
-    full = analyse(tables, Mean("y", by="region"))
-    monkeypatch.setattr(results, "_MOST_KEPT", 10)
-    lean = analyse(tables, Mean("y", by="region"))
-    assert lean.covariances.strides[0] == 0
-    assert_frame_equal(combine(lean), combine(full))
+def test_many_terms_keep_only_the_mean_covariance(survey):
+    rng, m, k = np.random.default_rng(0), 100, len(survey)
+    tables = Frames(survey.assign(y=rng.normal(size=k), row=range(k)) for _ in range(m))
+    analyse(tables, Total("y", by="sex"))  # imports scipy
+    tracemalloc.start()
+    estimates = analyse(tables, Total("y", by="row"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * m * k * k / 4
+    assert_allclose(estimates.covariance.diagonal(), estimates.variances.mean(axis=0))
 
 
 def test_a_large_mean_does_not_swamp_the_variance(survey):

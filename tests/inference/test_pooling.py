@@ -11,19 +11,10 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from mnarimpute import MnarImputeError, MnarImputeWarning
-from mnarimpute.inference import (
-    Estimates,
-    Frames,
-    Mean,
-    Regression,
-    analyse,
-    combine,
-    estimate,
-    joint_test,
-    mechanism_share,
-    pool,
-    pooled_covariance,
-)
+from mnarimpute.inference import Estimates, Mean, Regression, analyse, combine, estimate, pool
+from mnarimpute.inference.joint import joint_test
+from mnarimpute.inference.pooling import mechanism_share, pooled_covariance
+from mnarimpute.inference.tables import Frames
 
 CASES = json.loads((Path(__file__).parents[1] / "reference" / "pooling_expected.json").read_text())
 
@@ -31,7 +22,8 @@ CASES = json.loads((Path(__file__).parents[1] / "reference" / "pooling_expected.
 def bundle(terms, values, covariances, df=np.inf):
     values, k = np.array(values, float), len(terms)
     covariances = np.broadcast_to(covariances, (len(values), k, k))
-    return Estimates(tuple(terms), values, covariances, np.full(k, df, float))
+    variances, mean = covariances.diagonal(axis1=1, axis2=2), covariances.mean(axis=0)
+    return Estimates(tuple(terms), values, variances, mean, np.full(k, df, float))
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from mnarimpute import MnarImputeError, MnarImputeWarning
-from mnarimpute.inference import Frames, Regression, analyse, combine, estimate, estimate_observed
+from mnarimpute.inference import Regression, analyse, combine, estimate, estimate_observed
+from mnarimpute.inference.tables import Frames
 
 
 @pytest.mark.parametrize(
@@ -42,8 +43,8 @@ def test_other_families_have_the_model_covariance_in_each_domain(survey, y, fami
     for own, (_, rows) in zip([slice(2), slice(2, 4)], survey.groupby("sex"), strict=True):
         fitted = model(*model_matrix(f"{y} ~ x", rows)).fit(disp=False)
         assert_allclose(got.values[0, own], fitted.params, rtol=1e-7)
-        assert_allclose(got.covariances[0, own, own], fitted.cov_params(), rtol=1e-6)
-    assert not got.covariances[0, :2, 2:].any()
+        assert_allclose(got.covariance[own, own], fitted.cov_params(), rtol=1e-6)
+    assert not got.covariance[:2, 2:].any()
 
 
 def test_skewed_counts_reach_the_maximum():

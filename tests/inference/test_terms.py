@@ -7,7 +7,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from mnarimpute import Design, Mean, Proportion, Quantile, Ratio, Regression, Total, estimate
-from mnarimpute.inference import Frames, Term, analyse, combine
+from mnarimpute.inference import analyse, combine
+from mnarimpute.inference.tables import Frames
+from mnarimpute.inference.terms import Term
 from mnarimpute.notices import recording
 
 

@@ -46,7 +46,7 @@ def by_definition(a, b, centre):
 def statistics(x, y, response):
     matrix = read_columns(x.to_frame(), named=True)
     found = associate(matrix.values, matrix.nominal, [created_response(y, response)])
-    return Association(*found[:, 0, 0])
+    return Association(*np.array(found)[:, 0, 0])
 
 
 @pytest.mark.parametrize("case", ENERGY["expected"], ids=lambda c: f"{c['response']}-{c['column']}")

@@ -9,7 +9,7 @@ from scipy import optimize, stats
 from mnarimpute import MnarImputeError, MnarImputeWarning
 from mnarimpute.inference import Design
 from mnarimpute.selection import fit_propensity
-from mnarimpute.selection.weighting import widened
+from mnarimpute.selection.propensity import widened
 from tests.studies import screening_designs as designs
 from tests.studies.propensity import curved_survey
 from tests.studies.screening_designs import ACTIVE, LINEAR_GAMMA

@@ -13,8 +13,8 @@ from mnarimpute.views.explorer.desk import (
     LONGEST_NAME,
     MOST_KEPT,
     Desk,
+    OfferedTerm,
     Outcome,
-    Term,
     free_name,
 )
 from mnarimpute.views.explorer.sliders import REACH, WHOM, scenario_at
@@ -39,7 +39,7 @@ def _serve(desk: Desk, input: Inputs, output: Outputs, session: Session) -> None
     kept = reactive.value(dict(desk.given))
 
     @reactive.calc
-    def term() -> Term:
+    def term() -> OfferedTerm:
         return _chosen(desk.terms, input.term())
 
     @reactive.calc
@@ -140,7 +140,7 @@ def _chosen(entries: Sequence[Entry], position: Any) -> Entry:
     return by_position[position]
 
 
-def _summary(desk: Desk, outcome: Outcome, term: Term) -> dict[str, Any]:
+def _summary(desk: Desk, outcome: Outcome, term: OfferedTerm) -> dict[str, Any]:
     table = desk.table({"mar": desk.mar, "now": outcome}, term).droplevel("term")
     mar, now = table.to_dict("records")
     shown = partial(value_of, term.name, error=mar["std_error"])

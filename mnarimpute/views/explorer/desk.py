@@ -13,9 +13,10 @@ from mnarimpute.errors import ScenarioError, SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Estimand, Regression
+from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.scenarios.kinds import MAR, Reweight, as_list
 from mnarimpute.sensitivity.comparing import BASELINE, stacked
-from mnarimpute.sensitivity.shared import Scenarios, SharedDraws, estimands_in
+from mnarimpute.sensitivity.shared import Scenarios, SharedDraws
 from mnarimpute.sensitivity.sweeping import default_estimands
 from mnarimpute.streams import Seed
 from mnarimpute.study import study_of
@@ -30,7 +31,7 @@ CURRENT = "On the sliders"
 MOST_KEPT, LONGEST_NAME = 20, 80
 
 
-class Term(NamedTuple):
+class OfferedTerm(NamedTuple):
     name: Hashable
     estimand: Estimand
     item: Hashable  # the one that the plots and sliders turn to
@@ -92,7 +93,7 @@ class Desk:
         names = sorted(numeric_columns(self.rows), key=lambda name: name != item)
         return names[:2] if len(names) > 1 else []
 
-    def table(self, outcomes: Mapping[str, Outcome], term: Term) -> pd.DataFrame:
+    def table(self, outcomes: Mapping[str, Outcome], term: OfferedTerm) -> pd.DataFrame:
         """One term under each scenario, as from `compare`."""
         return stacked(
             {n: o.pooled(term.estimand).reindex([term.name]) for n, o in outcomes.items()}
@@ -111,7 +112,7 @@ class Desk:
             return str(error)
         return None
 
-    def report(self, outcomes: Mapping[str, Outcome], term: Term) -> bytes:
+    def report(self, outcomes: Mapping[str, Outcome], term: OfferedTerm) -> bytes:
         scenarios: dict[Hashable, Scenarios] = {
             name: own.imputations.scenarios for name, own in outcomes.items()
         }
@@ -132,10 +133,10 @@ class Desk:
             "completed.csv", lambda path: write_completed(path, tables.original, tables)
         )
 
-    def _terms(self, estimand: Estimand) -> Iterator[Term]:
+    def _terms(self, estimand: Estimand) -> Iterator[OfferedTerm]:
         read = [name for name in estimand.columns(self.fit.data.columns) if name in self.items]
         for name in self.mar.pooled(estimand).index:
-            yield Term(name, estimand, (read or self.items)[0])
+            yield OfferedTerm(name, estimand, (read or self.items)[0])
 
 
 def free_name(wished: str, kept: Mapping[str, Outcome]) -> str:
