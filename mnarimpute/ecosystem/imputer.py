@@ -26,18 +26,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
 
     A table, which may hold categories, comes back as a table, and an array as an array of floats.
     One completed table serves prediction; standard errors need `Fit.impute` and pooling.
+    The arguments that are not listed here are those of `mnarimpute.fit`.
 
     Args:
         sample_posterior: Fill each gap with one draw. By default it gets the mean of many
             draws, or their commonest label.
         columns: What to override about any column, by name, or by position in an array.
-        rules: As in `mnarimpute.fit`.
-        prior: As in `mnarimpute.fit`.
-        components: As in `mnarimpute.fit`.
-        chains: As in `mnarimpute.fit`.
-        warmup: As in `mnarimpute.fit`.
-        sweeps: As in `mnarimpute.fit`.
-        threads: As in `mnarimpute.fit`.
         random_state: Seeds the fit and the draws, so a fitted imputer always gives the same result.
 
     Attributes:

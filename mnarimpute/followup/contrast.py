@@ -83,11 +83,11 @@ def followup_contrast(
     shared, scenarios = SharedDraws.of(fit, m, rng), named(scenarios)
     if (m + 1) * (1 - amount("level", level, positive=True, most=0.999)) <= 1:
         raise SettingError(f"With m={m} nothing could be implausible at level={level}. Raise m.")
-    late, answers = _won(fit), Answers.of(fit)
+    late, answers = _won(fit), Answers(fit)
     given, sample = answers.read(fit.data), (fit.design or Design()).resolve(fit.data)
     weights = sample.weights[late]
     observed = moments(given[:, late], weights)[0]
-    terms = pd.Index(list(answers.columns), name="term", tupleize_cols=False)
+    terms = pd.Index(answers.labels, name="term", tupleize_cols=False)
 
     shared, predictions, p_values = replace(shared, source=_before(fit, late, shared.seed)), {}, []
     for name, scenario in scenarios.items():

@@ -103,7 +103,7 @@ def plan_followup(
 
     shares = _shares(allocation, frame, None if parts is None else residuals, costs, rates)
     contacted = np.array([frame.allocate(shares, size) for size in tried])
-    answers, weights = Answers.of(fit), sample_of(mar).weights
+    answers, weights = Answers(fit), sample_of(mar).weights
     simulation = Simulation(
         estimand, now.columns, answers, weights, frame, contacted, rates, repeats, shared.seed
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from itertools import accumulate, compress, pairwise
+from itertools import accumulate, compress
 from typing import Any
 
 import numpy as np
@@ -123,7 +123,6 @@ def _prefix(model: Regression) -> str:
 def _covariance(parts: list[Linearised], sample: ResolvedDesign) -> Floats:
     """The covariance of all terms; that of a model-based fit with any other is not known."""
     ends = list(accumulate((part.values.size for part in parts), initial=0))
-    spans = [slice(*span) for span in pairwise(ends)]
     scores = [part.scores for part in parts if part.scores is not None]
     if len(scores) == len(parts):
         covariance = sample.covariance(scores)
@@ -132,12 +131,11 @@ def _covariance(parts: list[Linearised], sample: ResolvedDesign) -> Floats:
         if scores:
             designed = np.repeat([part.scores is not None for part in parts], np.diff(ends))
             covariance[np.ix_(designed, designed)] = sample.covariance(scores)
-    for part, span in zip(parts, spans, strict=True):
+    for part, span in zip(parts, map(slice, ends, ends[1:]), strict=True):
         if part.jacobian is not None:
             for side in (covariance, covariance.T):
                 blocks = side[span].reshape(*part.values.shape, -1)
                 side[span] = (part.jacobian @ blocks).reshape(-1, ends[-1])
-    for part, span in zip(parts, spans, strict=True):
         if part.covariance is not None:
             covariance[span] = covariance[:, span] = np.nan
             apart = np.eye(len(part.values))[:, None, :, None]  # domains share no rows

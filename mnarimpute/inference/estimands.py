@@ -51,7 +51,7 @@ class Estimand(ABC):
     def __post_init__(self) -> None:
         if not isinstance(self.by, str):
             object.__setattr__(self, "by", as_names(self.by, "by") or None)
-        as_names(Estimand._variables(self, ()), type(self).__name__)
+        as_names(Estimand._variables(self, ()), type(self).__name__)  # refuses all but names
 
     def columns(self, available: Iterable[Hashable]) -> list[Hashable]:
         """The names of the columns that the estimand reads; a `DataError` if one is absent."""

@@ -52,7 +52,8 @@ def _least_squares(
     x: Floats, y: Floats, weights: Floats, names: Sequence[str]
 ) -> tuple[Floats, Floats]:
     r, root, dependent = _factorise(x, y, weights)
-    for last in dependent.tolist():
+    if dependent.size:
+        last = int(dependent[0])
         before, column = r[:last, :last], r[:last, last]
         parts = np.abs(np.linalg.solve(before, column)) * np.linalg.norm(before, axis=0)
         others = [names[j] for j in np.flatnonzero(parts > 1e-6 * np.linalg.norm(column)).tolist()]

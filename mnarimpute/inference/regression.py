@@ -136,7 +136,8 @@ class ModelMatrix:
             parts = [values[factor][int(reduced) :] for factor, reduced in block]
             blocks.append(reduce(_interaction, parts) if parts else np.ones((1, response.size)))
         offset = sum((values[f][0] for f in self.formula.offsets), np.zeros(response.size))
-        return split, np.concatenate(blocks, dtype=float), response, offset
+        predictors = np.concatenate(blocks, out=np.empty((len(self.names), response.size)))
+        return split, predictors, response, offset
 
     def _split(self, index: int) -> DomainRows:
         read, names = self._columns, self.formula.columns

@@ -16,9 +16,9 @@ from mnarimpute.inference.pooling import results_table
 from mnarimpute.notices import notice, warn
 from mnarimpute.phrases import listing
 from mnarimpute.scenarios import Tilt
-from mnarimpute.selection import terms
+from mnarimpute.selection import instruments
 from mnarimpute.selection.columns import require_table
-from mnarimpute.selection.instruments import LEAST_F, CovariateSplit, PropensityModel, search
+from mnarimpute.selection.instruments import LEAST_F, CovariateSplit, PropensityModel
 from mnarimpute.selection.moments import sandwich, weighted_mean
 
 _MOST_COVARIATES = 30  # among which to search for an instrument
@@ -115,12 +115,12 @@ def fit_propensity(
     require_type(design, Design | None, "design must be a Design such as Design(weights='w')")
     y, names, named = _read_roles(data, y, covariates, instrument)
     everyone = DomainRows.everyone((design or Design()).resolve(data))
-    sample, answers, response = terms.read_response(data[y], everyone.weights, log)
-    read = {name: terms.read_covariate(data[name], sample) for name in names}
-    terms.require_respondents(y, sample, sum(len(each.labels) for each in read.values()))
+    sample, answers, response = instruments.read_response(data[y], everyone.weights, log)
+    read = {name: instruments.read_covariate(data[name], sample) for name in names}
+    instruments.require_respondents(y, sample, sum(len(each.labels) for each in read.values()))
 
     model = PropensityModel(sample, read, g == "free", moments == "fitted", criterion == "pvc")
-    splits = [model.fit(named)] if named else search(model)
+    splits = [model.fit(named)] if named else instruments.search(model)
     if (best := splits[0].solution) is None:
         raise _no_estimate(y, splits)
     normalised, solutions = estimator == "normalised", [s.solution for s in splits if s.solution]
@@ -131,7 +131,7 @@ def fit_propensity(
     columns = [*(read[name] for name in names if name not in splits[0].instrument), response]
     shown = slice(-1 if model.free else 0, None)  # of a free g there is only γ to report
     labels = ["Intercept", *(label for each in columns for label in each.labels)][shown]
-    mapping = terms.in_user_units(best, columns)[shown]
+    mapping = instruments.in_user_units(best, columns)[shown]
     given_split, by_response = sandwich(best, mapping, answers, normalised, everyone)
 
     # Doubt about the instrument is doubt about γ and the mean.

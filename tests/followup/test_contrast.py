@@ -69,6 +69,15 @@ def test_weights_categories_and_unanswered_items(quick_fit, data):
     assert contrast.implausible == ["MAR"]
 
 
+def test_a_lone_unit_gets_the_average_variance_if_the_design_says_so(quick_fit, data):
+    table, errors = data.assign(h=np.where(ROWS == 0, 2, ROWS % 2)), []
+    for lonely in ("remove", "average"):
+        design = mi.Design(strata="h", lonely=lonely)
+        fit = quick_fit(table, ["y"], covariates=["x"], followup="late", design=design)
+        errors.append(mi.followup_contrast(fit, m=40, rng=1).differences.loc["y", "std_error"])
+    assert errors[1] == pytest.approx(errors[0] * (3 / 2) ** 0.5)
+
+
 def test_names_stay_text_in_a_notebook(contrast):
     assert "<MAR>" in repr(contrast)
     assert "<MAR>" not in contrast._repr_html_()

@@ -9,7 +9,7 @@ from scipy import stats
 
 from mnarimpute import MnarImputeError, MnarImputeWarning
 from mnarimpute.selection import distance_correlation, screen
-from mnarimpute.selection.rules import ratio_rule
+from mnarimpute.selection.screening import ratio_rule
 from tests.studies import screening_designs as designs
 from tests.studies.screening_designs import ACTIVE
 
