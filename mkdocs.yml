@@ -48,6 +48,7 @@ nav:
       - specification/model.md
       - specification/files.md
       - specification/columns.md
+      - specification/expressions.md
       - specification/rules.md
       - Screening and propensity: specification/screening.md
       - specification/estimates.md
