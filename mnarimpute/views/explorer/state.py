@@ -16,13 +16,14 @@ from mnarimpute.errors import ScenarioError, SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Estimand
+from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.notices import recording
 from mnarimpute.phrases import printable
 from mnarimpute.scenarios.kinds import MAR, Reweight, Scale, Scenario, Shift, Tilt, as_list
 from mnarimpute.scenarios.tilting import heavy_tails
 from mnarimpute.sensitivity.comparing import BASELINE, stacked
 from mnarimpute.sensitivity.ladder import ladder
-from mnarimpute.sensitivity.shared import Scenarios, SharedDraws, estimands_in, terms_in
+from mnarimpute.sensitivity.shared import Scenarios, SharedDraws, terms_in
 from mnarimpute.sensitivity.sweeping import default_estimands
 from mnarimpute.streams import Seed
 from mnarimpute.study import study_of

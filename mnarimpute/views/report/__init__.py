@@ -13,6 +13,7 @@ from mnarimpute.errors import FileError, ScenarioError, SettingError, require_ch
 from mnarimpute.followup import Plan
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis, Mean, Total
+from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.inference.terms import Term
 from mnarimpute.notices import recording
 from mnarimpute.scenarios.kinds import MAR, Scale, as_list
@@ -20,7 +21,7 @@ from mnarimpute.selection.screening import Screening
 from mnarimpute.sensitivity import Sweep, TippingGrid, TippingPoint, compare, sweep, tipping_point
 from mnarimpute.sensitivity.comparing import BASELINE, named
 from mnarimpute.sensitivity.ladder import ladder
-from mnarimpute.sensitivity.shared import Scenarios, SharedDraws, estimands_in, terms_in
+from mnarimpute.sensitivity.shared import Scenarios, SharedDraws, terms_in
 from mnarimpute.sensitivity.sweeping import default_estimands, joined
 from mnarimpute.streams import Seed
 from mnarimpute.table.files import atomic_file
