@@ -1,11 +1,14 @@
 """Output that appears whole or not at all."""
 
+import hashlib
 import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+import filelock
 
 from mnarimpute.errors import FileError
 from mnarimpute.phrases import listing
@@ -47,16 +50,21 @@ def atomic_folder(
     Other files in `path` are left alone. A file of the same name is replaced only with `force`,
     and a file in `protect` never. `names` lists the files that the block may write: these are
     checked on entry, so that long work inside the block is not done in vain, and the first of
-    them arrives last, so that it marks a complete set.
+    them arrives last, so that it marks a complete set. While the block runs, another that
+    writes to the same folder is refused.
     """
     names, protect = list(names), list(protect)
-    with _as_file_error(path):
+    with _as_file_error(path), ExitStack() as held:
         target = Path(path).expanduser().resolve()
         if target.exists() and not target.is_dir():
             raise FileError(f"{path} is a file. Name a folder for the output.")
-        _check_names(target, names, force, protect)
         # The nearest folder that exists is on the same disk, so moving is only renaming.
-        draft = _draft(next(folder for folder in (target, *target.parents) if folder.exists()))
+        nearest, *above = (folder for folder in (target, *target.parents) if folder.exists())
+        # A run that began before the folder was made has its lock further up.
+        for folder in (nearest, *(own for own in above if _lock(own, target).exists())):
+            held.enter_context(_alone(_lock(folder, target), path))
+        _check_names(target, names, force, protect)
+        draft = _draft(nearest)
         draft.mkdir()
         try:
             yield draft
@@ -71,6 +79,28 @@ def atomic_folder(
                 draft.rename(target)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+def _lock(folder: Path, target: Path) -> Path:
+    name = hashlib.sha256(bytes(target.relative_to(folder))).hexdigest()[:8]
+    return folder / f".mnarimpute-{name}.lock"
+
+
+@contextmanager
+def _alone(file: Path, path: Location) -> Iterator[None]:
+    """Hold a lock of the operating system, which a killed process cannot leave held."""
+    try:
+        lock = filelock.FileLock(file).acquire(timeout=0)
+    except filelock.Timeout:
+        raise FileError(
+            f"Another run is writing to {path}. Wait for it to end, or choose another folder."
+        ) from None
+    with lock:
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                file.unlink()
 
 
 def _swap(draft: Path, target: Path, names: list[str], force: bool) -> None:
