@@ -20,8 +20,20 @@ def converts_to_numbers(column: pd.Series) -> bool:
 
 def as_numbers(column: pd.Series) -> Floats:
     """The values as floats, with NaN for blanks. They may be a view, so do not write to them."""
+    if column.dtype.kind == "f" and getattr(column.dtype, "itemsize", 8) == 4:
+        return _as_typed(column.to_numpy(dtype=np.float32, na_value=np.nan))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
         return column.to_numpy(dtype=float)
     if column.dtype.kind == "O":
         column = column.astype(object).where(column.notna(), np.nan)
     return column.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _as_typed(singles: np.ndarray) -> Floats:
+    """Single precision as the rounded numbers that it stands for: 99.9, and not 99.90000153."""
+    values = singles.astype(float)
+    for decimals in range(5):
+        parts = ((np.round(values[:end], decimals), singles[:end]) for end in (100, None))
+        if all(np.array_equal(own.astype(np.float32), given, True) for own, given in parts):
+            return np.round(values, decimals)
+    return values

@@ -9,6 +9,8 @@ import pandas as pd
 from mnarimpute.errors import SettingError
 from mnarimpute.table.intake import assemble
 
+_POLARS_TYPE = b"mnarimpute.polars"
+
 
 @dataclass(frozen=True)
 class Container:
@@ -30,9 +32,7 @@ class Container:
             case "arrow":
                 return _to_arrow(table, self.layout)
             case "polars":
-                import polars
-
-                return polars.from_arrow(_to_arrow(table, self.layout))
+                return _to_polars(_to_arrow(table, self.layout))
         return table
 
 
@@ -47,7 +47,7 @@ def unwrap(data: Any) -> tuple[pd.DataFrame, Container]:
         return pd.DataFrame(data, copy=False), Container(kind)
     library, name = type(data).__module__.partition(".")[0], type(data).__name__
     if (library, name) == ("polars", "DataFrame"):
-        return _from_arrow(data.to_arrow(), "polars")
+        return _from_arrow(_from_polars(data), "polars")
     if (library, name) == ("pyarrow", "Table"):
         return _from_arrow(data, "arrow")
     got = f"an array of shape {data.shape}" if isinstance(data, np.ndarray) else f"a {name}"
@@ -55,6 +55,30 @@ def unwrap(data: Any) -> tuple[pd.DataFrame, Container]:
         "data must be a pandas or Polars DataFrame, an Arrow table or a NumPy array of rows by "
         f"columns; got {got}. Read a file with read_table, and collect a lazy frame first."
     )
+
+
+def _from_polars(frame: Any) -> Any:
+    """Arrow has no integers of 128 bits, so they travel marked, as decimals or else as text."""
+    import polars
+
+    wide = {name: str(kind) for name, kind in frame.schema.items() if str(kind).endswith("Int128")}
+    for name in wide:
+        digits = frame[name].cast(polars.String)
+        fits = (digits.str.len_bytes().max() or 0) <= 38
+        frame = frame.with_columns(digits.cast(polars.Decimal(38, 0)) if fits else digits)
+    table = frame.to_arrow()
+    for name, kind in wide.items():
+        j = table.column_names.index(name)
+        table = table.set_column(j, table.field(j).with_metadata({_POLARS_TYPE: kind}), table[j])
+    return table
+
+
+def _to_polars(table: Any) -> Any:
+    import polars
+
+    marks = {field.name: (field.metadata or {}).get(_POLARS_TYPE) for field in table.schema}
+    wide = {name: getattr(polars, mark.decode()) for name, mark in marks.items() if mark}
+    return polars.DataFrame(table).cast(wide)
 
 
 def _from_arrow(table: Any, kind: str) -> tuple[pd.DataFrame, Container]:
@@ -67,6 +91,8 @@ def _from_arrow(table: Any, kind: str) -> tuple[pd.DataFrame, Container]:
             signed = pa.dictionary(pa.int32(), held.value_type, held.ordered and kind != "polars")
             columns.append(column.cast(signed).to_pandas().array)
         else:
+            whole = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+            column = column.cast(whole[held]) if held in whole else column  # pandas lacks views
             columns.append(pd.arrays.ArrowExtensionArray(column))
     frame = assemble(columns, pd.RangeIndex(len(table)), pd.Index(table.column_names))
     return frame, Container(kind, table.schema.remove_metadata().serialize().to_pybytes().hex())
@@ -79,7 +105,8 @@ def _to_arrow(table: pd.DataFrame, layout: str) -> Any:
     given = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(layout)))
     for field, (_, column) in zip(given, table.items(), strict=True):
         array = pa.array(column)
-        if pa.types.is_dictionary(field.type) and pa.types.is_dictionary(array.type):
+        view = field.type in (pa.string_view(), pa.binary_view())
+        if view or (pa.types.is_dictionary(field.type) and pa.types.is_dictionary(array.type)):
             array = array.cast(field.type)
         fields.append(field.with_type(array.type))  # its metadata mark the enums of Polars
         arrays.append(array)
