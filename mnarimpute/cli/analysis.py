@@ -93,6 +93,7 @@ class Analysis:
             layout = "stata" if suffix == "dta" else "mice"
             write_completed(folder / file, fit.data, tables, layout=layout)
             written[file] = f"The data and {study.m} imputations under {name}"
+            written |= {f"{file}.R": "A script that reads it into R"} if suffix == "csv" else {}
         return written
 
     def show(self) -> None:

@@ -28,7 +28,9 @@ def with_identifiers(calls: pd.DataFrame, fit: Fit) -> pd.DataFrame:
     """A call list that says whom to call: each row's number from 1, and what is known of it."""
     who = fit.data.drop(columns=fit.items).iloc[calls["position"]].set_axis(calls.index)
     numbers = (calls["position"] + 1).rename(".id")
-    return pd.concat([numbers, calls.drop(columns="position"), who], axis=1)
+    table = pd.concat([numbers, calls.drop(columns="position"), who], axis=1)
+    table.attrs = fit.data.attrs  # so that identifiers are written as they were read
+    return table
 
 
 def show_fit(fit: Fit) -> None:

@@ -15,7 +15,7 @@ OUTPUTS = [
     *("estimates.csv", "report.html", "fit.mnar", "study.toml"),
     *("tipping_points.csv", "violations.csv"),
 ]
-_COMPLETED = re.compile(r"completed(-\d{1,3})?\.(csv|parquet|dta)")
+_COMPLETED = re.compile(r"completed(-\d{1,3})?\.(csv|csv\.R|parquet|dta)")
 
 
 class Format(StrEnum):

@@ -38,7 +38,7 @@ def unfittable(monkeypatch):
 
 def test_a_run_writes_its_files(first):
     names = {"estimates.csv", "report.html", "completed.csv", "fit.mnar", "study.toml"}
-    assert set(contents(first)) == names
+    assert set(contents(first)) == names | {"completed.csv.R"}
     assert "sales" in (first / "report.html").read_text(encoding="utf-8")
     estimates = pd.read_csv(first / "estimates.csv")
     assert list(estimates) == ["scenario", "term", *POOLED]
@@ -100,7 +100,7 @@ def test_options_reach_the_reader_and_the_model(firms, command, tmp_path):
 
     result = command("run", file, *options, "--missing", -99, "--rule", f"`{name}` <= 60 * staff")
     assert f"mean({name})" in result.out
-    imputed = pd.read_csv(tmp_path / "o/completed.csv").query("`.imp` > 0")
+    imputed = pd.read_csv(tmp_path / "o/completed.csv", decimal=",").query("`.imp` > 0")
     imputed = imputed[imputed[f"{name}_imputed"] == 1]
     assert len(imputed) == 3 * firms["sales"].isna().sum()
     assert (imputed[name] <= 60 * imputed["staff"]).all()

@@ -14,9 +14,10 @@ from mnarimpute.errors import FileError
 from mnarimpute.imputation.storage.tables import from_parquet, to_parquet
 from mnarimpute.imputation.storage.values import from_json, to_json
 from mnarimpute.table.files import atomic_file
+from mnarimpute.table.files.spellings import Spellings, spellings_of
 
 FORMAT = 2  # a key may be added under the same number; changing one needs a migration
-MANIFEST, _TABLE = "mnarimpute.json", "table.parquet"
+MANIFEST, _TABLE, _SPELLINGS = "mnarimpute.json", "table.parquet", "spellings.parquet"
 
 Contents = dict[str, Any]  # the manifest's keys, with a DataFrame in "table" and "arrays" by name
 
@@ -35,6 +36,8 @@ def write_archive(path: str | Path, contents: Contents) -> None:
             raise FileError(f"{path} exists and is not a saved fit. Choose another name.")
         archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest))
         archive.writestr(zipfile.ZipInfo(_TABLE), table)
+        if spellings := spellings_of(contents["table"]):
+            archive.writestr(zipfile.ZipInfo(_SPELLINGS), spellings.to_bytes(contents["table"]))
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
                 np.save(stream, array, allow_pickle=False)
@@ -43,10 +46,10 @@ def write_archive(path: str | Path, contents: Contents) -> None:
 def read_archive(archive: zipfile.ZipFile) -> Contents:
     manifest: Contents = json.loads(archive.read(MANIFEST), object_hook=from_json)
     arrays = {name: np.load(io.BytesIO(archive.read(f"{name}.npy"))) for name in manifest["arrays"]}
-    return manifest | {
-        "table": from_parquet(archive.read(_TABLE), manifest["table"]),
-        "arrays": arrays,
-    }
+    table = from_parquet(archive.read(_TABLE), manifest["table"])
+    if _SPELLINGS in archive.namelist():
+        table.attrs["spellings"] = Spellings.from_bytes(archive.read(_SPELLINGS), table.index)
+    return manifest | {"table": table, "arrays": arrays}
 
 
 def is_saved_fit(path: str | Path) -> bool:

@@ -15,6 +15,7 @@ from mnarimpute.errors import FileError
 from mnarimpute.phrases import listing, option
 from mnarimpute.table.cells import Cells, blanked, flags, matches
 from mnarimpute.table.dates import look_like_dates, parse_dates, serial_dates
+from mnarimpute.table.files.missing import code_numbers, codes_by_column, note_blanked
 from mnarimpute.table.files.options import ReadOptions
 from mnarimpute.table.files.raw import RawTable
 from mnarimpute.table.numerals import CURRENCY, Numerals, parse_bare_numbers, parse_numbers
@@ -44,17 +45,27 @@ class _NumberColumn(NamedTuple):
 
 
 def read_columns(names: list[str], raw: RawTable, options: ReadOptions) -> pd.DataFrame:
-    """Return the typed table for rows that are all units."""
-    numbers, words = [], {}
+    """Return the typed table for rows that are all units, with `attrs["decimal"]`."""
+    numbers, words, given = [], {}, dict(zip(names, raw.columns, strict=True))
+    codes = codes_by_column(names, lambda name: _whole_numbers(name, given[name]), options)
+    counts = {}
     for j, name in enumerate(names):
-        cells, _ = _without(raw.columns[j], set(options.missing))
+        cells, _ = _without(given[name], set(codes[name]))
+        counts[name] = cells.null_count - given[name].null_count
         stored = None if raw.stored is None else raw.stored[:, j]
         if name not in options.text and (found := _numbers(name, cells, stored, options)):
             numbers.append(found)
         else:
             words[name] = cells
     decimal = options.decimal or _decimal_mark(numbers, raw)
-    table: dict[str, Any] = {each.name: _values(each, decimal, raw, options) for each in numbers}
+    table: dict[str, Any] = {}
+    for column in numbers:
+        values, name = _values(column, decimal, raw, options), column.name
+        if codes[name]:
+            coded = np.isin(values, code_numbers(codes[name], options))
+            values, counts[name] = np.where(coded, np.nan, values), counts[name] + coded.sum()
+        table[name] = _numbers_or_dates(name, values, options)
+    note_blanked(counts, options)
     gaps = {spelling for column in numbers for spelling in column.gaps}
     met = set(gaps)
     for name, cells in words.items():
@@ -64,7 +75,9 @@ def read_columns(names: list[str], raw: RawTable, options: ReadOptions) -> pd.Da
         table[name] = _words(name, cells, options)
     if met:
         options.notes.append(f"Cells that say {listing(sorted(met), 10)} were read as blank.")
-    return pd.DataFrame({name: table[name] for name in names}, copy=False)
+    frame = pd.DataFrame({name: table[name] for name in names}, copy=False)
+    frame.attrs["decimal"] = decimal
+    return frame
 
 
 def narrowed(values: Floats) -> np.ndarray:
@@ -76,6 +89,12 @@ def narrowed(values: Floats) -> np.ndarray:
 def composed(text: str) -> str:
     """Spell accents and spaces in one way, so that text which looks equal is equal."""
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
+
+
+def _whole_numbers(name: str, cells: Cells) -> pd.Series:
+    """Return the column as numbers if it has only digits, as numbered units do."""
+    digits = pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-"))).as_py()
+    return pd.Series(np.asarray(cells.cast("float64")) if digits else None, name=name)
 
 
 def _without(cells: Cells, spellings: set[str]) -> tuple[Cells, set[str]]:
@@ -99,6 +118,8 @@ def _numbers(
     if stored is not None:
         numerals.values[","] = np.where(stored, numerals.values["."], numerals.values[","])
     if _is_code(name, cells, numerals.values["."], options):
+        return None
+    if _is_numbering(name, cells, numerals, options):
         return None
     return _NumberColumn(name, cells, numerals, gaps)
 
@@ -124,6 +145,9 @@ def _is_code(name: str, cells: Cells, values: Floats, options: ReadOptions) -> b
     long = (lengths["min"] or 0) >= 16 or (np.abs(values) >= 2**53).any()
     if long and pc.all(pc.utf8_is_digit(cells)).as_py():
         return True
+    if name not in options.items and _only_like_numbers(cells[:1000].drop_null()):
+        options.notes.append(f"Column {name!r} holds codes, so it was kept as text.")
+        return True
     starts = flags(pc.starts_with(cells, "0")) & ~(np.abs(values) < 1)
     if name in options.items or not matches(cells.filter(starts), r"^0\d").any():
         return False
@@ -133,6 +157,55 @@ def _is_code(name: str, cells: Cells, values: Floats, options: ReadOptions) -> b
         return False
     options.notes.append(f"Column {name!r} has leading zeros, so it was kept as text.")
     return True
+
+
+def _only_like_numbers(cells: Cells) -> bool:
+    """Tell telephone numbers from signed amounts, and codes such as 10E1 from powers of ten."""
+    if len(cells) and matches(cells, r"^\+\d[\d ]{7,}$").all():
+        return True
+    lettered, one_width = (
+        matches(cells, r"^\d\d+E\d+$"),
+        len(pc.unique(pc.binary_length(cells))) == 1,
+    )
+    return bool(lettered.any() and (one_width or lettered.mean() > 0.5))
+
+
+def _is_numbering(name: str, cells: Cells, numerals: Numerals, options: ReadOptions) -> bool:
+    """Tell whether 10.1 and 10.10 both occur as codes, and not as one amount typed in two ways."""
+    values = numerals.values["."]
+    pointed = np.isnan(numerals.values[","])
+    whole = values == np.floor(values)
+    doubted = (values > np.floor(values)) | (pointed & whole & (whole & ~pointed).any())
+    if not doubted.any() or not (padded := doubted & flags(pc.ends_with(cells, "0"))).any():
+        return False
+    twins = np.isin(values, values[padded])
+    spelled = pd.Series(cells.filter(twins).to_pandas().array, values[twins]).drop_duplicates()
+    if not (clashes := spelled[spelled.index.duplicated(keep=False)]).size:
+        return False
+    pair = f"Column {name!r} has both {listing(clashes[clashes.index == clashes.index[0]], 2)}"
+    codes = (clashes.index.to_numpy() % 1).any() and _spelled_as_codes(cells, values)
+    as_text = option("text", [name])
+    if codes and name not in options.items:
+        options.notes.append(
+            f"{pair}, so it was kept as text. Name it among the items if it holds numbers."
+        )
+        return True
+    if codes and not options.decimal:
+        raise FileError(
+            f"{pair}. If these are two codes, give {as_text}; if they are one number, give "
+            f"{option('decimal', '.')}."
+        )
+    options.notes.append(f"{pair}, which were read as one number; {as_text} keeps them apart.")
+    return False
+
+
+def _spelled_as_codes(cells: Cells, values: Floats) -> bool:
+    """Numbering counts from 1 after the point. Amounts have 3.0 and 3.05 too, or lie close."""
+    distinct, levels = pc.unique(cells.drop_null()), np.unique(values[np.isfinite(values)])
+    sparse = levels.size < np.ptp(levels) / np.diff(levels).min(initial=1) / 2
+    numbered = sparse and matches(distinct, r"^\d+\.[1-9]\d*$").all()
+    few = levels.size <= min(20, len(cells) / 2) and not matches(distinct, r"\.0+$|[^\d.]").any()
+    return bool(numbered or few or matches(distinct, r"^0\d").any())
 
 
 def _decimal_mark(columns: list[_NumberColumn], raw: RawTable) -> str:
@@ -164,7 +237,7 @@ def _decimal_mark(columns: list[_NumberColumn], raw: RawTable) -> str:
     return "."
 
 
-def _values(column: _NumberColumn, decimal: str, raw: RawTable, options: ReadOptions) -> np.ndarray:
+def _values(column: _NumberColumn, decimal: str, raw: RawTable, options: ReadOptions) -> Floats:
     values, name = column.numerals.values[decimal], column.name
     if (strays := np.isnan(values) & flags(column.cells.is_valid())).any():
         row = int(strays.argmax())
@@ -174,16 +247,21 @@ def _values(column: _NumberColumn, decimal: str, raw: RawTable, options: ReadOpt
             f" If that row is part of the heading, give {option('skip_rows', [line])} or, if it "
             f"holds the names, {option('header_row', line)}."
         )
+        if np.isfinite(values[:row]).any():
+            total = f" If that row is a total, give {option('skip_rows', [line])}."
+            heading = "" if np.isfinite(values[row:]).any() else total
         raise FileError(
             f"{column.show(raw, strays)} is not a number{others}, though others there "
             f"are. Correct it, declare it a gap with "
             f"{option('missing', [column.cells[row].as_py()])}, or keep the column as text with "
-            f"{option('text', [name])}.{heading if not np.isfinite(values[:row]).any() else ''}"
+            f"{option('text', [name])}.{heading}"
         )
     if column.numerals.units is not None:
         _check_units(column, column.numerals.units, raw, options)
-    if options.missing:
-        values = np.where(np.isin(values, options.missing_numbers()), np.nan, values)
+    return values
+
+
+def _numbers_or_dates(name: str, values: Floats, options: ReadOptions) -> np.ndarray:
     if (dates := serial_dates(name, values)) is None:
         return narrowed(values)
     options.notes.append(f"The numbers in {name!r} were read as a spreadsheet's dates.")

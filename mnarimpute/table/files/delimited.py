@@ -40,7 +40,7 @@ def read_delimited(path: Path, options: ReadOptions) -> RawTable:
 
     # A quote that is still open at the end shows itself by swallowing this extra empty line.
     data += b"\n" if data.endswith(b"\n") else b"\n\n"
-    empty = np.array([not line for line in data.splitlines()])
+    empty = np.fromiter(map(len, data.splitlines()), int) == 0
     width = 1 + median_high(line.count(separator) for line in sample)
     columns, widths = _parse(data, separator, width)
     first = np.arange(empty.size) if widths.size == empty.size else _first_lines(data, columns)

@@ -2,11 +2,7 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-import pyarrow as pa
-
 from mnarimpute.errors import SettingError, require_choice, require_count
-from mnarimpute.table.numerals import parse_numbers
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +17,7 @@ class ReadOptions:
     blank_rows: str | None
     skip_rows: list[int]
     keep_rows: list[int]
-    missing: list[str]
+    missing: list[tuple[str | None, str]]  # a column, or None for all, and a code
     text: list[str]
     items: list[str]
     covariates: list[str]
@@ -38,8 +34,3 @@ class ReadOptions:
         mark = self.separator
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
             raise SettingError(f"separator must be one character, or 'tab'; got {mark!r}.")
-
-    def missing_numbers(self) -> list[float]:
-        """Return those spellings of a gap that are numbers: -99 is also -99.0."""
-        codes = parse_numbers(pa.array(self.missing, pa.string())).values[self.decimal or "."]
-        return list(codes[~np.isnan(codes)])

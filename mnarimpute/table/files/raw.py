@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from mnarimpute.arrays import Flags, Ints
-from mnarimpute.table.cells import Cells, flags
+from mnarimpute.phrases import option
+from mnarimpute.table.cells import Cells, blanked, flags
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,20 @@ class RawTable:
     def place(self, index: int | np.integer) -> str:
         """Name a row as the user knows it."""
         return f"{'line' if self.stored is None else 'row'} {self.lines[index]}"
+
+    def skip_or_keep(self, rows: list[int]) -> str:
+        """Advise on rows that may or may not be units."""
+        lines = self.lines[rows].tolist()
+        return (
+            f"Give {option('skip_rows', lines)} to leave out what is no unit, or "
+            f"{option('keep_rows', lines)} to read it as one."
+        )
+
+    def typed(self) -> list[Cells]:
+        """Return the columns without a worksheet's stored numbers, which have no spelling."""
+        if self.stored is None:
+            return self.columns
+        return [blanked(cells, self.stored[:, j]) for j, cells in enumerate(self.columns)]
 
     def filled(self) -> Flags:
         """Return which cells hold anything, with shape (n_columns, n_rows)."""

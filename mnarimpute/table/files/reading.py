@@ -1,16 +1,16 @@
 """One call that reads a survey table from any of the formats people have."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
 
 from mnarimpute.arguments import several
 from mnarimpute.errors import FileError, SettingError
-from mnarimpute.phrases import listing
 from mnarimpute.table.files.atomic import Location
+from mnarimpute.table.files.missing import stated_codes
 from mnarimpute.table.files.options import ReadOptions
 from mnarimpute.table.files.rows import read_rows
 
@@ -33,7 +33,7 @@ def read_table(
     blank_rows: str | None = None,
     skip_rows: Iterable[int] | None = None,
     keep_rows: Iterable[int] | None = None,
-    missing: Iterable[str | float] | None = None,
+    missing: Iterable[str | float] | Mapping[str, Any] | None = None,
     text: Iterable[str] | None = None,
     items: Iterable[str] | None = None,
     covariates: Iterable[str] | None = None,
@@ -50,14 +50,16 @@ def read_table(
     header_row : the row that holds the names.
     blank_rows : "keep" rows with no values as unit nonrespondents, or "skip" them as padding.
     skip_rows, keep_rows : rows to leave out; rows at the foot that are units, not totals or notes.
-    missing : more spellings or codes for a gap, in any column.
+    missing : more spellings or codes for a gap. A list is for all columns but identifiers;
+        `{"sat": [8, 9]}`, or "sat=9" in a list, is for one column.
     text : columns to keep exactly as written.
     items, covariates : as for `fit`. They help to tell padding from nonrespondents.
 
     Returns
     -------
     The table. `attrs["notes"]` has a sentence for each thing skipped or reinterpreted, and
-    `attrs["labels"]` the variable labels of an SPSS, Stata or SAS file.
+    `attrs["labels"]` the variable labels of an SPSS, Stata or SAS file. `attrs["spellings"]`
+    lets `write_table` and `write_completed` give the cells back as the file had them.
     """
     options = ReadOptions(
         sheet=sheet,
@@ -68,7 +70,7 @@ def read_table(
         blank_rows=blank_rows,
         skip_rows=several(skip_rows),
         keep_rows=several(keep_rows),
-        missing=[str(spelling).strip() for spelling in several(missing)],
+        missing=stated_codes(missing),
         text=several(text),
         items=several(items),
         covariates=several(covariates),
@@ -111,36 +113,13 @@ def _read(path: Path, options: ReadOptions) -> pd.DataFrame:
         if getattr(options, name):
             raise SettingError(f"{name} is for text files and workbooks, not for {path.name}.")
     if suffix in _PARQUET:
-        table = _read_parquet(path, options)
+        from mnarimpute.table.files.parquet import read_parquet
+
+        table = read_parquet(path, options)
     else:
         from mnarimpute.table.files.labelled import read_labelled
 
         table = read_labelled(path, options)
     if table.empty:
         raise FileError("There are no rows of data.")
-    return table
-
-
-def _read_parquet(path: Path, options: ReadOptions) -> pd.DataFrame:
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            stored = file.read()
-    except (pa.ArrowException, OSError) as error:
-        raise FileError(f"It cannot be read as Parquet; it may be cut short. {error}") from None
-    names = stored.column_names
-    if twice := sorted({name for name in names if names.count(name) > 1}):
-        raise FileError(f"More than one column is named {listing(twice)}. Rename them.")
-    for j, field in enumerate(stored.schema):
-        if pa.types.is_decimal(field.type):  # databases export amounts so; text rounds them right
-            stored = stored.set_column(j, field.name, stored[j].cast("string").cast("float64"))
-        elif pa.types.is_integer(field.type) and stored[j].null_count:
-            try:
-                stored[j].cast("float64")
-            except pa.ArrowInvalid:  # an identifier with gaps, which a float would round
-                stored = stored.set_column(j, field.name, stored[j].cast("string"))
-    table: pd.DataFrame = stored.to_pandas(date_as_object=False)
-    # A named index is an identifier, which the exports must carry.
-    table = table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
-    if options.missing:
-        table = table.mask(table.isin([*options.missing, *options.missing_numbers()]))
     return table

@@ -12,19 +12,17 @@ import pyarrow.compute as pc
 from mnarimpute.arrays import Flags
 from mnarimpute.errors import FileError, require_columns
 from mnarimpute.phrases import counted, listing, option
-from mnarimpute.table.cells import blanked, flags, matches
-from mnarimpute.table.files.columns import GAPS, composed, read_columns
+from mnarimpute.table.cells import Cells, flags, matches
+from mnarimpute.table.files.columns import GAPS, composed
 from mnarimpute.table.files.options import ReadOptions
 from mnarimpute.table.files.raw import RawTable
+from mnarimpute.table.files.spellings import keep_spellings
+from mnarimpute.table.files.totals import read_without_totals
 from mnarimpute.table.identifiers import is_identifier, named_like_code
 from mnarimpute.table.numerals import parse_numbers
 
 _NOTE = r"(?i)(sources?|notes?|quelle|fuente|bron|n\.?b\.?) ?\d?:|[*†©]|#\s|```|\(?\w\) |\[\w\] "
-_SUMMARY = (
-    r"(?i)(^|\s)(grand |sub-?)?(total[set]?|totaal|sum|summ?[ae]|somme|gesamt(summe)?|insgesamt"
-    r"|average|mean|median|overall|合计|合計|итого)(:|\s|$)"
-)
-_MOST_TITLES, _MOST_FOOTNOTES, _MOST_SUBTOTALS = 100, 50, 1000
+_MOST_TITLES, _MOST_FOOTNOTES, _MOST_HEADINGS = 100, 50, 4
 
 
 def read_rows(raw: RawTable, options: ReadOptions) -> pd.DataFrame:
@@ -52,11 +50,16 @@ def read_rows(raw: RawTable, options: ReadOptions) -> pd.DataFrame:
 
     stored = None if raw.stored is None else raw.stored[:, list(names)]
     raw = replace(raw, columns=[raw.columns[j] for j in names], stored=stored)
+    _drop_headings(raw, body, content, options)
     units = np.flatnonzero(body & content)
-    table = _read_without_total(list(names.values()), raw.select(body & content), options)
+    table = read_without_totals(list(names.values()), raw.select(body & content), options)
     if len(table) < units.size:
         _drop_foot(units[len(table)], body, content)
-    return _settle_blank_rows(table, raw, body, content, options)
+    decimal = table.attrs.pop("decimal")
+    table = _settle_blank_rows(table, raw, body, content, options)
+    raw = raw.select(body if len(table) == body.sum() else body & content)
+    keep_spellings(table, raw.typed(), decimal)
+    return table
 
 
 def _find_header(raw: RawTable, filled: Flags, options: ReadOptions) -> int:
@@ -139,6 +142,46 @@ def _below_names(raw: RawTable, header: int, options: ReadOptions) -> Flags:
     return below & ~repeats
 
 
+def _drop_headings(raw: RawTable, body: Flags, content: Flags, options: ReadOptions) -> None:
+    """Drop the rows below the names that word the questions, as exports of web surveys have."""
+    rows = np.flatnonzero(body & content)[:1000]
+    gaps = GAPS | {"", *(code for _, code in options.missing)}
+    for k, row in enumerate(rows[: min(_MOST_HEADINGS, rows.size - 1)]):
+        cells = {j: cell for j, cell in enumerate(raw.row(row)) if cell not in gaps}
+        words = {j: cell for j, cell in cells.items() if re.search(r"[^\W\d]", cell)}
+        if len(words) < 0.9 * len(cells) or raw.lines[row] in options.keep_rows:
+            return
+        below = {j: raw.columns[j].take(rows[k + 1 :]).drop_null() for j in words}
+        chances = np.array([_chance_of(words[j], below[j]) for j in words]).reshape(-1, 2)
+        telling, wordy = chances[:, 0] < 0.25, chances[:, 1] < 1
+        doubted = np.isnan(chances).any(axis=1).mean() > 0.1 if words else True
+        if doubted or not (telling.sum() > 1 or (telling & wordy).any()):
+            return
+        if np.nanprod(chances) > 2e-3:
+            return
+        if (telling & wordy).sum() < 2 or len(set(cells.values())) < 0.8 * len(raw.columns):
+            raise FileError(
+                f"{listing(words.values(), 3)} on {raw.place(row)} are unlike the cells below, "
+                f"so that row may be part of the heading. {raw.skip_or_keep([row])}"
+            )
+        options.notes.append(
+            f"Skipped {raw.place(row)}, which is part of the heading: {listing(words.values(), 2)}."
+        )
+        body[row] = False
+
+
+def _chance_of(word: str, below: Cells) -> tuple[float, float]:
+    """Return how likely a unit is to have a word of its own, and so long a one; NaN if shared."""
+    words = below.filter(matches(below, r"\pL"))
+    counts = Counter(words.to_pylist())
+    if counts[word] > 1:
+        return np.nan, np.nan
+    lone = sum(count == 1 for count in counts.values())
+    lengths = np.asarray(pc.utf8_length(below))[_MOST_HEADINGS - 1 :]
+    long = len(word) > lengths.max(initial=0) and re.search(r"[\s?？{]", word)
+    return (lone + 1) / (len(below) + 1), 0.02 if long and lengths.size else 1.0
+
+
 def _drop_foot(row: int, body: Flags, content: Flags) -> None:
     """Drop a footnote or total, all that follows it, and the blank row that sets it off."""
     body[row - (not content[row - 1]) :] = False
@@ -162,20 +205,12 @@ def _drop_footnotes(raw: RawTable, filled: Flags, body: Flags, options: ReadOpti
             if full.size and len(text) > prose[j]:
                 raise FileError(
                     f"{listing([text])} on {raw.place(row)} may be a footnote or a unit that gave "
-                    f"no answers. {_skip_or_keep(raw, [row])}"
+                    f"no answers. {raw.skip_or_keep([row])}"
                 )
         elif all(re.match(_NOTE, cell) or " " in cell for cell in rest):
             options.notes.append(f"Skipped the notes from {raw.place(row)} on: {listing(rest)}.")
             _drop_foot(row, body, counts > 0)
             return
-
-
-def _skip_or_keep(raw: RawTable, rows: list[int]) -> str:
-    lines = raw.lines[rows].tolist()
-    return (
-        f"Give {option('skip_rows', lines)} to leave out what is no unit, or "
-        f"{option('keep_rows', lines)} to read it as one."
-    )
 
 
 def _check_widths(raw: RawTable, header: int, units: Flags) -> None:
@@ -194,69 +229,6 @@ def _check_widths(raw: RawTable, header: int, units: Flags) -> None:
             f"{cause} Correct the line, or leave it out with "
             f"{option('skip_rows', [int(raw.lines[row])])}."
         )
-
-
-def _read_without_total(names: list[str], units: RawTable, options: ReadOptions) -> pd.DataFrame:
-    """Read the rows, less a last one that is both called the total and adds up."""
-    row = len(units) - 1
-    if row < 2 or units.lines[row] in options.keep_rows:
-        return read_columns(names, units, options)
-    labels = {
-        j: cell
-        for j, cell in enumerate(units.row(row))
-        if re.search(_SUMMARY, cell) and flags(pc.equal(units.columns[j], cell)).sum() == 1
-    }
-    # The label may stand in a column of numbers, so the sums are first taken without it.
-    last = np.arange(len(units)) == row
-    columns = [blanked(c, last) if j in labels else c for j, c in enumerate(units.columns)]
-    notes = [] if labels else options.notes
-    table = read_columns(names, replace(units, columns=columns), replace(options, notes=notes))
-    _refuse_subtotals(table, units, options)
-    summed, mostly = _sums(table, row, slice(0, -1))
-    named = any(re.fullmatch(_SUMMARY, label) for label in labels.values())
-    place, advice = units.place(row), _skip_or_keep(units, [row])
-    if (named and summed) or (labels and mostly):
-        options.notes.append(f"Skipped {place}, which holds the totals.")
-        return _read_without_total(names, units.select(~last), options)
-    if named:
-        raise FileError(
-            f"{listing(labels.values())} on {place} looks like a summary of the rows above, "
-            f"though it is not their sum. {advice}"
-        )
-    if mostly and len(units) > (3 if summed > 1 else 5):
-        raise FileError(f"The numbers on {place} are the sums of the rows above. {advice}")
-    return read_columns(names, units, options) if labels else table
-
-
-def _refuse_subtotals(table: pd.DataFrame, units: RawTable, options: ReadOptions) -> None:
-    """Stop at rows that are called totals and add up the block above them, or the one below."""
-    text = [c for c, dtype in zip(units.columns, table.dtypes, strict=True) if dtype.kind == "O"]
-    called = np.any([matches(cells, _SUMMARY) for cells in text], axis=0)
-    edges = [-1, *np.flatnonzero(called)[:_MOST_SUBTOTALS].tolist(), len(units)]
-    rows = [
-        row
-        for before, row, after in zip(edges, edges[1:], edges[2:], strict=False)
-        if units.lines[row] not in options.keep_rows
-        and any(_sums(table, row, slice(a + 1, b))[1] for a, b in ((before, row), (row, after)))
-    ]
-    if rows and rows[0] < len(units) - 1:
-        raise FileError(
-            f"There are totals among the units, starting on {units.place(rows[0])}. "
-            f"{_skip_or_keep(units, rows)}"
-        )
-
-
-def _sums(table: pd.DataFrame, row: int, block: slice) -> tuple[int, bool]:
-    """Count the row's numbers that are sums over the block, and say if half of them are."""
-    summed = numbers = 0
-    for _, column in table.items():
-        if column.dtype.kind in "if" and np.isfinite(total := float(column.iloc[row])) and total:
-            parts = column.to_numpy()[block].astype(np.float64, copy=False)
-            parts = parts[np.isfinite(parts) & (parts != 0)]
-            numbers += 1
-            # Cells that were saved as shown, rounded, add up only nearly.
-            summed += parts.size > 1 and abs(parts.sum() - total) <= 2e-3 * abs(total)
-    return summed, 2 * summed >= numbers > 0
 
 
 def _settle_blank_rows(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.errors import FileError
+from mnarimpute.table.cells import as_arrow, as_text
 
 _LONGEST_NAME = 29  # of Stata's 32, mi's wide style takes some for a prefix such as _5_
 _RESERVED = re.compile(
@@ -83,8 +84,8 @@ def _storable(column: pd.Series, imputed: bool) -> pd.Series:
         if kind in ("integer", "boolean") and (numbers.abs() < 2e9).all():
             return pd.to_numeric(numbers, downcast="integer")
         return numbers
-    return column.astype("string").astype("category") if imputed else _as_text(column)
+    return _as_text(column).mask(column.isna()).astype("category") if imputed else _as_text(column)
 
 
 def _as_text(column: pd.Series) -> pd.Series:
-    return column.astype("string").fillna("").astype(object)
+    return pd.Series(as_text(as_arrow(column)).fill_null("").to_pylist(), dtype=object)

@@ -81,6 +81,8 @@ def _cells(book: calamine.CalamineWorkbook, name: str, merges: bool) -> RawTable
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, bool):
+        return str(cell).upper()
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
     return cell.value if isinstance(cell, calamine.CellError) else str(cell)
