@@ -20,7 +20,7 @@ TIPPED = ["term", "on", "threshold", "value", "mc_error"]
 # The first arrives last, and so marks a finished run.
 OUTPUTS = ["estimates.csv", "report.html", "fit.mnar", "study.toml"]
 OPTIONAL = ["tipping_points.csv", "violations.csv"]
-_COMPLETED = re.compile(r"completed(-\d{1,3})?\.(csv|parquet|dta)")
+_COMPLETED = re.compile(r"completed(-\d{1,3})?\.(csv|csv\.R|parquet|dta)")
 
 
 def run_study(inputs: Inputs, out: Path, completed: str, force: bool, threads: int | None) -> None:
@@ -82,6 +82,7 @@ def _write_data(folder: Path, fit: Fit, study: Study, suffix: str) -> dict[str, 
         layout = "stata" if suffix == "dta" else "mice"
         write_completed(folder / file, fit.data, tables, layout=layout)
         holds[file] = f"The data and {study.m} imputations under {name}"
+        holds |= {f"{file}.R": "A script that reads it into R"} if suffix == "csv" else {}
     if len(violations := fit.violations()):
         if fit.data.index.equals(pd.RangeIndex(len(fit.data))):  # from 1, as in the completed data
             violations.index = pd.Index(violations.index + 1, name=".id")
