@@ -5,6 +5,7 @@ from .ecosystem.groups import fit_groups as fit_groups
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
+from .errors import DoubtError as DoubtError
 from .errors import FileError as FileError
 from .errors import MnarImputeError as MnarImputeError
 from .errors import MnarImputeWarning as MnarImputeWarning
@@ -19,6 +20,7 @@ from .followup import plan_followup as plan_followup
 from .imputation.fitted import Fit as Fit
 from .imputation.fitting import fit as fit
 from .imputation.imputations import Imputations as Imputations
+from .imputation.inspecting import inspect as inspect
 from .imputation.saving import load as load
 from .inference import Design as Design
 from .inference import Mean as Mean

@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Iterable
 from types import UnionType
+from typing import Any
 
 from mnarimpute.phrases import suggestion
 
@@ -14,6 +15,12 @@ class MnarImputeError(Exception):
 
 class DataError(MnarImputeError, ValueError):
     """The table cannot be modelled or analysed as given."""
+
+
+class DoubtError(DataError):
+    """Some columns can be read in two ways that give different answers. `doubts` lists them."""
+
+    doubts: tuple[Any, ...] = ()
 
 
 class FileError(MnarImputeError, ValueError):

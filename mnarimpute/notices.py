@@ -13,16 +13,28 @@ _DATA = {
     "nothing to impute from": "The gaps in {columns} stay blank: no observed values, or only one "
     "distinct value, give nothing to impute from.",
     "suspect code": "Column {column!r} holds {codes} in {rows:,} row(s), which looks like a code "
-    "for a missing answer. Declare it with {declared}; if it is a real value, give an empty list.",
-    "numbers as text": "Column {column!r} holds numbers as text, among them {example}. Convert it "
-    "with pandas.to_numeric or, if they are codes, declare {declared}.",
+    "for no answer.",
+    "numbers as text": "Column {column!r} holds numbers as text, among them {example}. If they are "
+    "quantities, convert it with pandas.to_numeric.",
+    "skip or gap": "Column {column!r} is answered only where {condition}.",
+    "counter": "Column {column!r} looks like a running number, and it sets the nonrespondents "
+    "apart from the respondents. As a covariate, it would decide their imputed values.",
+    "row order": "Column {column!r} numbers the rows, so it is not a covariate, although the "
+    "answers change along it. If it is a measurement such as time, declare {declared}.",
+    "zero where blank": "Column {column!r} is 0 in just the {rows:,} row(s) that lack {sources}.",
+    "sum of blanks": "In {rows:,} row(s) that lack {sources}, the total {column!r} equals its "
+    "other parts, so each of those gaps would be filled with 0.",
+    "unread dates": "Column {column!r} holds dates in which day and month could swap, or that "
+    "cannot be read, so it is not a covariate. To use it, write the dates as 2024-01-31.",
+    "too many levels": "Column {column!r} has over {limit:,} levels, so it is not a covariate. To "
+    "use it, group its levels.",
     "too large": "Column {column!r} holds values that are infinite or beyond {limit:g}, which "
     "cannot be modelled. Make those cells blank, or declare them as missing codes.",
-    "kept as a level": "{notice} Meanwhile it is one more level.",
-    "kept as a value": "{notice} Meanwhile it is taken as a real value.",
-    "not a covariate": "{notice} Meanwhile it is not a covariate.",
-    "skip": "Column {column!r} is answered only where {condition}, so elsewhere it is taken as not "
-    "applicable and stays blank. To impute it there too, declare {declared}.",
+    "not a covariate": "{notice} It is not used as a covariate. To use it as it is, declare "
+    "{declared}.",
+    "skip": "Column {column!r} is answered only where {condition}, so it is taken as not "
+    "applicable in {rows:,} other row(s) and stays blank there. To impute it there too, declare "
+    "{declared}.",
     "response record": "Column {column!r} tells who responded: its value for most nonrespondents "
     "is never seen with an answer. It is not used as a covariate unless you name it among the "
     "covariates. If it says that a question does not apply, declare where that question `applies`.",
@@ -35,8 +47,6 @@ _DATA = {
     "unanswered levels": "{gaps:,} gaps in {item!r} are at levels of {column!r} where it is never "
     "answered, such as {example}, so they are imputed like a typical level. If it was not asked "
     "there, declare where it `applies`.",
-    "unanswered range": "Some questions have answers only within a range: {ranges}. Outside it "
-    "they are imputed by extrapolation. If they were not asked there, declare {declared}.",
     "unseen level": "{rows:,} new row(s) have a level of {column!r} that the fit has not seen, "
     "such as {example}. They keep it, and are imputed as if it were not known.",
     "blank rows": "Some of the {rows:,} rows are blank: {counts}. Each estimate leaves out the "

@@ -16,6 +16,7 @@ from mnarimpute.table.incomplete import IncompleteTable
 
 # How many SDs a draw may lie from the identities, by the rounds gone without a valid candidate.
 TOLERANCE = np.array([3, 3, 3, 4, 4, 8, 30, np.inf, np.inf])
+LEAST_BLANK_RATE = 0.05  # so that a row whose filter is all but settled still finds a candidate
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,17 @@ class Constraints:
             valid[tied] = moved <= TOLERANCE[rounds[tied]]
         return valid & ~edits.refuse(values, free, active)
 
+    def blank_chance(self, rows: Ints, values: Floats) -> Floats:
+        """For each candidate, the chance of the row's blanks in questions that it makes applicable.
+
+        A respondent who left a question blank was probably not asked it, so a candidate whose
+        imputed filter says otherwise is accepted with this chance.
+        """
+        chance = np.ones(len(rows))
+        for j, rates in self._blank_rates.items():
+            chance = np.minimum(chance, np.where(np.isnan(values[:, j]), 1, rates[rows]))
+        return chance
+
     def changes_skips(self, before: Floats, after: Floats) -> Flags:
         """The rows in which a change of values would change which questions apply."""
         table, rows, changed = self.table, np.arange(len(before)), np.zeros(len(before), bool)
@@ -96,7 +108,8 @@ class Constraints:
             values, support = self.table.column(variable.name), variable.support
             outside = (values < support.lower) | (values > support.upper)
             breaks[support.describe(variable.name)] = outside
-        return {text: rows for text, rows in breaks.items() if rows.any()}
+        counted = {text: rows & self.table.in_scope for text, rows in breaks.items()}
+        return {text: rows for text, rows in counted.items() if rows.any()}
 
     def _broken_rules(self) -> dict[str, Flags]:
         table, numbers = self.table, self.table.numbers()
@@ -117,6 +130,30 @@ class Constraints:
         """The questions whose filter has gaps."""
         table, conditions = self.table, self.table.conditions.items()
         return [n for n, c in conditions if n in table.names and not c.known(table.data).all()]
+
+    @cached_property
+    def _blank_rates(self) -> dict[int, Floats]:
+        """P(blank | asked) of each question, in the rows that lack both it and its filter.
+
+        Where the filter is blank, P(answer) = P(asked) P(answer | asked), with P(asked) as in the
+        other rows. Rows that answer other items are judged apart from those that answer none.
+        """
+        table, rates = self.table, {}
+        for name in self._undecided:
+            condition, own = table.conditions[name], np.ones(len(table.data))
+            same = [n for n, other in table.conditions.items() if other.text == condition.text]
+            others = [item for item in table.codebook.items if item not in same]
+            answers, responded = (
+                table.data[n].notna().any(axis=1).to_numpy() for n in (same, others)
+            )
+            known, blank = condition.known(table.data), np.zeros(len(own), bool)
+            blank[table.gap_rows(name)] = True
+            asked = condition.holds(table.data).sum() / max(known.sum(), 1)
+            for group in (responded, ~responded):
+                pending = group & ~known & (answers | blank)
+                own[pending & ~answers] = 1 - answers[pending].sum() / (asked * pending.sum() + 0.5)
+            rates[table.names.index(name)] = np.maximum(own[table.rows], LEAST_BLANK_RATE)
+        return rates
 
     def _skip(self, rows: Ints, values: Floats) -> Flags:
         """Blank what an imputed filter rules out, and refuse a filter that denies an answer."""

@@ -1,17 +1,26 @@
 """Reading a table's codebook together with its rules, since each bears on the other."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from mnarimpute.constraints.identities import Numbers, deduced, with_identities, with_slack
+from mnarimpute.constraints.enforcing import Constraints
+from mnarimpute.constraints.identities import (
+    Numbers,
+    deduced,
+    discrepancy,
+    with_identities,
+    with_slack,
+)
 from mnarimpute.constraints.rules import Rule, read_rules
+from mnarimpute.table.codebook.artefacts import computed_doubt
 from mnarimpute.table.codebook.book import Codebook
 from mnarimpute.table.codebook.conditions import applicable, read_conditions
+from mnarimpute.table.codebook.declarations import Declarations, Doubt
 from mnarimpute.table.codebook.reading import codebook_of, read_variables
-from mnarimpute.table.codebook.roles import Declarations, Roles
+from mnarimpute.table.codebook.roles import Roles
 from mnarimpute.table.codebook.variable import Variable
 
 
@@ -32,7 +41,9 @@ def codebook_and_rules(
         searched = {
             name: numbers[name]
             for name, own in variables.items()
-            if own.labels is None and own.kind != "constant" and name not in declared.design
+            if own.labels is None
+            and roles.kinds[name] not in ("constant", "date")
+            and name not in declared.design
         }
         rules = with_identities(rules, searched, steps, imputed)
     rules = [with_slack(rule, numbers, steps) for rule in rules]
@@ -58,3 +69,24 @@ def _widened(variable: Variable, numbers: Numbers, rules: list[Rule]) -> Variabl
         near = near[near >= 0]
     lower, upper = near.min(initial=support.lower), near.max(initial=support.upper)
     return replace(variable, support=replace(support, lower=float(lower), upper=float(upper)))
+
+
+def sum_doubts(constraints: Constraints, declared: Declarations) -> Iterator[Doubt]:
+    """The totals that equal their known parts wherever a part is blank, as a spreadsheet's do."""
+    table = constraints.table
+    for rule in (rule for rule in constraints.rules if rule.total is not None):
+        parts = [name for name in rule.terms if name != rule.total and name in table.spans]
+        if not parts or declared.column(rule.total).vouches_for(0):
+            continue
+        columns = {name: table.column(name) for name in rule.terms}
+        rows = np.unique(np.concatenate([table.gap_rows(name) for name in parts]))
+        rows = rows[~np.isnan(columns[rule.total][rows])]
+        known = {name: np.nan_to_num(own[rows]) for name, own in columns.items()}
+        balanced = np.abs(discrepancy(rule, known)) <= rule.slack + 1e-9 * np.abs(known[rule.total])
+        zeros = max(0.05, *(np.mean(table.observed(name) == 0) for name in parts))
+        if (
+            balanced.sum() >= 0.9 * len(rows)
+            and zeros ** balanced.sum() < 1e-3
+            and balanced.mean() > (1 + zeros) / 2
+        ):
+            yield computed_doubt(rule.total, parts, int(balanced.sum()), "sum of blanks")

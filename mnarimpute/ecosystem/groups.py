@@ -30,7 +30,6 @@ from mnarimpute.mcmc import Schedule
 from mnarimpute.notices import warn
 from mnarimpute.scenarios.kinds import MAR, Scenario, as_list
 from mnarimpute.streams import Seed, resolve_seed, stream
-from mnarimpute.table.column import Column
 from mnarimpute.table.containers import unwrap
 
 _READING_ONLY: dict[str, Any] = {"components": 1, "chains": 1, "warmup": 0, "sweeps": 1}
@@ -153,21 +152,14 @@ def _read(data: Any, keys: list[Hashable], items: Names, options: dict[str, Any]
 
 def _settled(whole: Fit, keys: list[Hashable]) -> dict[str, Any]:
     """The arguments that make each group read its columns as the whole table did."""
-    codebook, design, columns = whole.codebook, whole.design, dict(whole.arguments["columns"])
-    covariates = [name for name in whole.covariates if name not in (*keys, *codebook.design)]
-    for name in whole.items + covariates:
-        stated = columns.get(name, Column())
-        kind = codebook.kinds[name] if codebook.kinds[name] != "constant" else None
-        if name not in whole.items and name in codebook.nominals and name in codebook.numeric:
-            kind = None  # number codes with both a trend and effects
-        applies = codebook.applies.get(name, "always")
-        columns[name] = replace(stated, kind=kind, missing=stated.codes, applies=applies)
-    return {
-        "items": whole.items,
+    settled, design = whole.decisions(), whole.design
+    covariates = [name for name in settled["covariates"] if name not in keys]
+    for name in whole.items + covariates:  # a group is too small to raise doubts of its own
+        own = settled["columns"][name]
+        # Codes are blank already.
+        settled["columns"][name] = replace(own, missing=(), applies=own.applies or "always")
+    return settled | {
         "covariates": covariates,
-        "columns": columns,
-        "rules": list(dict.fromkeys(rule.text for rule in whole.constraints.rules)),
-        "identities": False,
         "screen": False,
         # Only these are predictors; variances are worked out on the whole table.
         "design": design and Design(weights=design.weights, strata=design.strata, lonely="adjust"),

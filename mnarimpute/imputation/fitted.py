@@ -14,7 +14,7 @@ from mnarimpute.display import as_html
 from mnarimpute.errors import require_choice, require_count
 from mnarimpute.imputation.accepting import Base, at_random
 from mnarimpute.imputation.departures import Departures
-from mnarimpute.imputation.findings import column_summary
+from mnarimpute.imputation.findings import column_summary, decisions
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.imputation.storage.archive import write_archive
 from mnarimpute.imputation.storage.contents import contents_of
@@ -27,6 +27,7 @@ from mnarimpute.notices import Notice, warn
 from mnarimpute.scenarios.kinds import MAR, Scenario, as_list
 from mnarimpute.streams import Seed, resolve_seed
 from mnarimpute.table.codebook.book import Codebook
+from mnarimpute.table.codebook.declarations import Declarations
 from mnarimpute.table.incomplete import IncompleteTable
 from mnarimpute.table.waves import new_rows, novelties
 
@@ -91,7 +92,11 @@ class Fit:
 
     def summary(self) -> pd.DataFrame:
         """How each column was read: its role, kind, transform, gaps, bounds and rules."""
-        return column_summary(self.constraints, self.model.describe)
+        return column_summary(self.constraints, self.arguments["columns"], self.model.describe)
+
+    def decisions(self) -> dict[str, Any]:
+        """The arguments of `fit` that read another table, such as the next wave, as this one."""
+        return decisions(self.constraints, self.arguments["columns"])
 
     def violations(self) -> pd.DataFrame:
         """The observed rows that break a rule or a bound, with a column for each that is broken."""
@@ -131,8 +136,8 @@ class Fit:
         `data` gives new rows to fill instead, such as a late wave; the model is not refitted.
         """
         if data is not None:
-            table = new_rows(data, self.incomplete)
-            warn(*novelties(table, self.data))
+            table = new_rows(data, self.incomplete, self.arguments["columns"])
+            warn(*novelties(table, self.data, Declarations(columns=self.arguments["columns"])))
             model = self.model.for_codebook(table.codebook)
             new = replace(self, constraints=replace(self.constraints, table=table), model=model)
             return new.impute(scenario, m=m, draws=draws, rng=rng)

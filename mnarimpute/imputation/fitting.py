@@ -1,30 +1,20 @@
 """From a table to a `Fit`."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-import pandas as pd
-
-from mnarimpute.arguments import Names, column_names, several
-from mnarimpute.constraints.enforcing import Constraints
-from mnarimpute.constraints.finding import codebook_and_rules
-from mnarimpute.errors import DataError, SettingError, require_columns, require_type
-from mnarimpute.imputation.findings import doubts
+from mnarimpute.arguments import Names
+from mnarimpute.errors import require_type
 from mnarimpute.imputation.fitted import Fit
+from mnarimpute.imputation.inspecting import inspect
 from mnarimpute.inference import Design
 from mnarimpute.jobs import progress_bar, thread_count
 from mnarimpute.mcmc import Schedule
 from mnarimpute.mixture import fit_model
 from mnarimpute.mixture.prior import Prior
 from mnarimpute.notices import warn
-from mnarimpute.phrases import option
 from mnarimpute.streams import Seed, resolve_seed
-from mnarimpute.table.codebook.roles import Declarations, assign_roles
 from mnarimpute.table.column import Column
-from mnarimpute.table.containers import unwrap
-from mnarimpute.table.incomplete import IncompleteTable
-from mnarimpute.table.intake import take_in
 
 
 def fit(
@@ -56,7 +46,7 @@ def fit(
         items: The survey answers; a row with all of them blank is a unit nonrespondent.
             By default the columns with gaps, or every usable one when none has any.
         covariates: What is known for everyone, a few gaps aside. By default the other usable
-            columns; identifiers, dates and free text pass through.
+            columns; identifiers and free text pass through.
         nonrespondents: How many nonrespondents have no row. They are added at the end.
         design: The survey design. Strata and log weight become predictors.
         columns: What to override about any column, by name.
@@ -77,26 +67,22 @@ def fit(
     seed, schedule = resolve_seed(rng), Schedule(components, chains, warmup, sweeps)
     prior, workers = Prior() if prior is None else prior, thread_count(threads)
     require_type(prior, Prior, "prior must be a Prior, such as Prior.published()")
-    frame, container = unwrap(data)
-    declared = Declarations(
-        items=None if items is None else column_names(items, frame, "items"),
-        covariates=None if covariates is None else column_names(covariates, frame, "covariates"),
-        columns=_declarations(columns, frame),
-        rules=_rule_texts(rules),
-        screen=screen,
+    read = inspect(
+        data,
+        items,
+        covariates=covariates,
+        nonrespondents=nonrespondents,
+        design=design,
+        columns=columns,
+        rules=rules,
         identities=identities,
-        added=nonrespondents,
+        followup=followup,
+        screen=screen,
     )
-    taken = take_in(frame, declared.codes, nonrespondents)
-    declared = replace(declared, design=_design_parts(design, followup, taken, nonrespondents))
-    roles = assign_roles(taken, declared, _screened)
-    codebook, kept = codebook_and_rules(taken, declared, roles)
-    table = IncompleteTable(codebook, taken, dict(frame.dtypes), container)
-    if followup is not None and not (table.followed_up & table.answered).any():
-        stated = option("followup", followup)
-        raise DataError(f"No row that {followup!r} marks has an answer. Leave {stated} out.")
-    constraints = Constraints(table, kept)
-    warn(*(notices := [*roles.warnings, *doubts(constraints)]))
+    constraints, declared, notices = read.constraints, read.declared, read.warnings
+    if read.doubts:
+        raise declared.refusal(read.doubts)
+    warn(*notices)
 
     transforms = {name: column.transform for name, column in declared.columns.items()}
     with progress_bar(progress) as report:
@@ -113,43 +99,3 @@ def fit(
         "screen": screen,
     }
     return Fit(constraints, model, design, seed, notices + unconverged, threads, arguments)
-
-
-def _declarations(columns: object, data: pd.DataFrame) -> dict[Hashable, Column]:
-    columns = {} if columns is None else columns
-    if not isinstance(columns, Mapping) or not all(isinstance(c, Column) for c in columns.values()):
-        raise SettingError("columns must map names to Column(...), as in {'age': Column('count')}.")
-    require_columns(columns, data.columns, "columns=")
-    return dict(columns)
-
-
-def _rule_texts(rules: object) -> list[str]:
-    require_type(rules, Iterable | None, "rules must be a list of texts")
-    return several(rules)
-
-
-def _design_parts(
-    design: Design | None, followup: Hashable | None, table: pd.DataFrame, added: int
-) -> dict[Hashable, str]:
-    """The part that each design column plays; only strata and weights are predictors."""
-    marks = dict.fromkeys(column_names(followup, table, "followup"), "follow-up")
-    if design is None:
-        return marks
-    require_type(design, Design, "design must be a Design such as Design(weights='w')")
-    if added and design.columns:
-        raise SettingError(
-            f"{option('nonrespondents', added)} cannot go with a design, since the added rows "
-            "would have no weights. Give each a row with its design columns and blank answers."
-        )
-    design.check(table)
-    parts: dict[Hashable, str] = dict.fromkeys(design.columns, "other")
-    predictors = ((design.strata, "strata"), (design.weights, "weights"))
-    return parts | {name: part for name, part in predictors if name is not None} | marks
-
-
-def _screened(
-    data: pd.DataFrame, items: list[Hashable], covariates: list[Hashable]
-) -> list[Hashable]:
-    from mnarimpute.selection import screen
-
-    return list(screen(data, items, covariates=covariates).selected)

@@ -60,7 +60,7 @@ class Encoding:
         return np.asarray(np.maximum(a - d, c - b))
 
     def respondents(self, constraints: Constraints) -> Matrix:
-        rows = np.flatnonzero(constraints.table.answered)
+        rows = np.flatnonzero(constraints.table.answered & constraints.table.in_scope)
         responses = [constraints.known(name)[rows] for name in self.codebook.responses]
         return self._encode(constraints.table, rows, responses)
 
@@ -81,6 +81,8 @@ class Encoding:
         nominals = self.codebook.nominals
         for j, name in enumerate(self.codebook.imputable):
             drawn = np.flatnonzero(free[:, j])
+            if not len(drawn):
+                continue
             if name not in nominals:
                 values[drawn, j] = self._on_grid(name, responses[drawn, j])
                 continue
@@ -114,15 +116,19 @@ class Encoding:
         return Matrix(lower, upper, self.first_response, levels.T.copy(), sizes)
 
 
+def _in_scope(table: IncompleteTable, name: Hashable) -> Floats:
+    return np.where(table.in_scope, table.column(name), np.nan)
+
+
 def _choose_scales(table: IncompleteTable, named: Mapping[Hashable, str | None]) -> Scales:
     codebook, observed, atoms, options, exact = table.codebook, {}, {}, [], []
     for name in codebook.numeric:
-        values, support = table.column(name), codebook.variables[name].support
+        values, support = _in_scope(table, name), codebook.variables[name].support
         transform = named.get(name) or (
             "" if codebook.variables[name].kind in NUMERIC_KINDS else "none"
         )
-        if codebook.design.get(name) == "weights":  # a zero weight says nothing about the unit
-            values, transform = np.where(values > 0, values, np.nan), "log"
+        if codebook.design.get(name) == "weights":
+            transform = "log"
         observed[name], early = values[~np.isnan(values)], ~table.followed_up[~np.isnan(values)]
         atoms[name] = support.atoms if name in codebook.responses else np.empty(0)
         options.append(_options(transform, observed[name], support.upper, early))
@@ -152,6 +158,6 @@ def _choose_quadratics(table: IncompleteTable, scales: Scales) -> dict[Hashable,
     # On a log scale, an error in a term's reach would be magnified beyond all sense.
     if not offered or not answers or any(scales[name].transform.power == 0 for name in answers):
         return {}
-    covariates = {name: scales[name].encode(table.column(name))[0] for name in offered}
-    middles = np.array([scales[name].middles(table.column(name)) for name in answers])
+    covariates = {name: scales[name].encode(_in_scope(table, name))[0] for name in offered}
+    middles = np.array([scales[name].middles(_in_scope(table, name)) for name in answers])
     return find_quadratics(covariates, middles)

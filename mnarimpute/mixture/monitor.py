@@ -39,7 +39,9 @@ class Monitor:
         rng: np.random.Generator,
     ) -> None:
         self.codebook, self.scales, self.bounds = encoding.codebook, encoding.scales, bounds
-        gappy = np.flatnonzero(constraints.free.any(axis=1))
+        gappy = np.flatnonzero(
+            constraints.free.any(axis=1) & constraints.table.in_scope[constraints.table.rows]
+        )
         size = min(max(PROBES, len(respondents.lower) // 20), len(gappy))
         if size < 10:
             probes, self.stands_for = _blanked(respondents, self.codebook), 1.0

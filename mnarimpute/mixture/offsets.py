@@ -30,7 +30,7 @@ def threshold_offsets(
 ) -> ThresholdOffsets:
     """The offsets of the columns whose imputed atoms clearly miss their shares."""
     table, scales = constraints.table, model.encoding.scales
-    answered = np.flatnonzero(table.answered)
+    answered = np.flatnonzero(table.answered & table.in_scope)
     lumpy = {
         name: j
         for j, name in enumerate(table.codebook.responses)

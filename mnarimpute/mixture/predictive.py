@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from mnarimpute.addressed import waiting_times
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.candidates import Candidates, Draw, Proposal, Ranked
 from mnarimpute.constraints.enforcing import Constraints
@@ -59,6 +60,13 @@ class PosteriorPredictive:
                 if len(own):
                     excess += np.einsum("isj,ij->is", drawn.responses, own)
                 values, valid = self.decode(batch, draw.rounds[batch], drawn, self.model.offsets)
+                if self.constraints.table.conditions:
+                    chance = self.constraints.blank_chance(
+                        batch.repeat(len(numbers)), values.reshape(valid.size, -1)
+                    )
+                    valid &= np.exp(-waiting_times(draw.key + 3, batch, numbers)) <= chance.reshape(
+                        valid.shape
+                    )
                 yield Candidates(
                     batch, values, valid, drawn.component, excess, latent, drawn.membership
                 )

@@ -70,7 +70,8 @@ def _strangers(incomplete: IncompleteTable, distance: Distance) -> Iterator[Flag
     numbers = {name: codebook.variables[name].numbers(incomplete.data[name]) for name in covariates}
     for item in codebook.items:
         lacking = incomplete.gap_rows(item)
-        answered = incomplete.data[item].notna().to_numpy()
+        lacking = lacking[incomplete.in_scope[lacking]]
+        answered = incomplete.data[item].notna().to_numpy() & incomplete.in_scope
         for name, values in numbers.items():
             seen, rows = values[answered & ~np.isnan(values)], lacking[~np.isnan(values[lacking])]
             if not len(seen) or not len(rows):

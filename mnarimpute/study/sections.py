@@ -23,7 +23,14 @@ KINDS: dict[type, tuple[str, list[Any]]] = {
 
 # A key has the type of its argument, with `Hashable` read as a column's name. These differ.
 _Cell = str | bool | int | float
-_KEY_TYPES = {"where": str, "top": int | float, "level": _Cell, "missing": list[_Cell]}
+_KEY_TYPES = {
+    "where": str,
+    "top": int | float,
+    "level": _Cell,
+    "missing": list[_Cell],
+    "real": list[_Cell],
+    "blank_with": list[str],
+}
 
 
 @dataclass(frozen=True, eq=False)

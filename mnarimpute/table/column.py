@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
+from mnarimpute.arguments import several
 from mnarimpute.errors import SettingError, require_choice
 
 NUMERIC_KINDS = ("continuous", "amount", "count", "bounded")
@@ -24,7 +25,10 @@ class Column:
         bounds: The least and greatest possible value; either may be None.
         missing: Codes that stand for no answer. An empty list says that every value is real.
         applies: When the question applies, such as ``"exports == 'yes'"``. Elsewhere a blank
-            stays blank.
+            stays blank. "always" turns off the search for a skip pattern.
+        real: Values that look like missing codes, but are answers.
+        blank_with: Columns that this one was computed from. Wherever one of them is blank, this
+            one counts as a gap too, as a sum does that took blanks for zeros.
     """
 
     kind: str | None = None
@@ -32,6 +36,8 @@ class Column:
     bounds: tuple[float | None, float | None] | None = None
     missing: Iterable[Hashable] | Hashable | None = None
     applies: str | None = None
+    real: Iterable[Hashable] | Hashable | None = None
+    blank_with: Iterable[Hashable] | Hashable | None = None
 
     def __post_init__(self) -> None:
         if self.kind is not None:
@@ -41,8 +47,9 @@ class Column:
         if self.transform is not None:
             require_choice("transform", self.transform, TRANSFORMS)
         object.__setattr__(self, "bounds", self.limits)
-        if self.missing is not None:
-            object.__setattr__(self, "missing", self.codes)
+        for key in ("missing", "real", "blank_with"):
+            if getattr(self, key) is not None:
+                object.__setattr__(self, key, tuple(several(getattr(self, key))))
         if not isinstance(self.applies, str | None):
             raise SettingError(
                 f"applies must be a condition in text, such as \"exports == 'yes'\"; "
@@ -57,11 +64,10 @@ class Column:
     @property
     def codes(self) -> tuple[Hashable, ...]:
         """The missing codes."""
-        if self.missing is None:
-            return ()
-        if isinstance(self.missing, str) or not isinstance(self.missing, Iterable):
-            return (self.missing,)
-        return tuple(self.missing)
+        return tuple(several(self.missing))
+
+    def vouches_for(self, value: Hashable) -> bool:
+        return self.missing == () or value in several(self.real)
 
 
 def _checked_bounds(bounds: object) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,3 +38,29 @@ def serial_dates(name: str, values: Floats) -> np.ndarray | None:
     if not days.size or not ((days > 20_000) & (days < 60_000)).all():
         return None
     return pd.to_datetime(values, unit="D", origin="1899-12-30").as_unit("us").to_numpy()
+
+
+def as_days(column: pd.Series) -> Floats | None:
+    """Dates as days since 1970, and times or durations in days; None if they cannot be read."""
+    codes, distinct = pd.factorize(column)
+    values: Any = pd.Series(
+        distinct.to_timestamp() if isinstance(distinct, pd.PeriodIndex) else distinct
+    )
+    held = pd.api.types.infer_dtype(values)
+    if held == "string" and (values := parse_dates(values.str.strip())).dtype.kind != "M":
+        text, orders = values, []  # day and month could swap, or there are time zones
+        for first in (False, True) if not text.str.match(r"\d{4}").all() else (False,):
+            orders.append(
+                pd.to_datetime(text, format="mixed", dayfirst=first, utc=True, errors="coerce")
+            )
+        if orders[0].hasnans or not orders[0].equals(orders[-1]):
+            return None
+        values = orders[0]
+    try:
+        if held in ("time", "timedelta", "timedelta64") or values.dtype.kind == "m":
+            spans = pd.to_timedelta(values.astype(str) if held == "time" else values)
+        else:
+            spans = pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
+    except (ValueError, TypeError, OverflowError):
+        return None
+    return np.append(spans.dt.total_seconds().to_numpy(float) / 86_400, np.nan)[codes]

@@ -14,7 +14,7 @@ from mnarimpute.table.codebook.book import Codebook
 from mnarimpute.table.codebook.conditions import Conditions, applicable, read_conditions
 from mnarimpute.table.codebook.variable import Variable
 from mnarimpute.table.containers import Container
-from mnarimpute.table.intake import assemble, filled, followed_up
+from mnarimpute.table.intake import assemble, filled, followed_up, has_weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +56,11 @@ class IncompleteTable:
         return np.asarray(np.any(answers, axis=0) | self.hidden)
 
     @cached_property
+    def in_scope(self) -> Flags:
+        """The rows of the table that have a weight. The others are imputed, but not fitted."""
+        return has_weight(self.data, self.codebook.design)
+
+    @cached_property
     def followed_up(self) -> Flags:
         """For each row of the table, whether it is marked as part of a follow-up."""
         marker = self.codebook.followup
@@ -94,7 +99,8 @@ class IncompleteTable:
     def observed(self, name: Hashable) -> Floats:
         """The values of a column that the model was fitted to."""
         fitted = self.data if self.fitted is None else self.fitted
-        return self.codebook.variables[name].numbers(fitted[name].dropna())
+        column = fitted[name][has_weight(fitted, self.codebook.design)]
+        return self.codebook.variables[name].numbers(column.dropna())
 
     def filled(self, name: Hashable, cells: Floats) -> Any:
         """A new array of a column, with one imputation's `cells` in its gaps."""
@@ -118,7 +124,8 @@ class IncompleteTable:
     def _missing(self) -> Flags:
         """(names, table rows). A blank whose filter is a gap too may turn out to apply."""
         nowhere = np.zeros(len(self.data), bool)
-        gaps = {name: self.data[name].isna().to_numpy() for name in self.codebook.imputable}
+        filled_in = (n for n in self.codebook.imputable if self.codebook.kinds[n] != "date")
+        gaps = {name: self.data[name].isna().to_numpy() for name in filled_in}
         for name, condition in self.conditions.items():
             if name in gaps:
                 pending = np.any([gaps.get(other, nowhere) for other in condition.columns], axis=0)

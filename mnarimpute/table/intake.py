@@ -7,26 +7,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mnarimpute.arguments import several
 from mnarimpute.arrays import Flags, Ints
 from mnarimpute.errors import DataError, require_columns, require_count
 from mnarimpute.numeric import as_numbers
+from mnarimpute.table.column import Column
 
 MOST_ROWS = 10_000_000
 MOST_TABLE_COLUMNS = 50_000
 MOST_TABLE_CELLS = 1_000_000_000
 _YES, _NO = {"true", "yes", "y", "1", "1.0"}, {"false", "no", "n", "0", "0.0", ""}
 
-Codes = Mapping[Hashable, tuple[Hashable, ...]]  # of each column that has missing codes
 
-
-def take_in(data: pd.DataFrame, codes: Codes, added: int = 0) -> pd.DataFrame:
+def take_in(data: pd.DataFrame, columns: Mapping[Hashable, Column], added: int = 0) -> pd.DataFrame:
     """A copy with missing codes made blank and `added` blank rows at the end."""
     _require_shape(data, added)
-    require_columns(codes, data.columns, "columns=")
-    table = data.copy()
+    table, codes = data.copy(), {name: column.codes for name, column in columns.items()}
     for name, dtype in data.dtypes.items():
         if codes.get(name) or (dtype.kind == "f" and not isinstance(dtype, np.dtype)):
             _blank_out(table, name, codes.get(name, ()))
+    for name in (name for name, column in columns.items() if column.blank_with and name in data):
+        require_columns(sources := several(columns[name].blank_with), data.columns, "blank_with=")
+        table[name] = blanked(table[name], table[sources].isna().any(axis=1).to_numpy())
     if not added:
         return table
     index = table.index.append(_added_index(table.index, added))
@@ -47,6 +49,12 @@ def followed_up(column: pd.Series) -> Flags:
             "follow-up with True, 1 or 'yes', and the others with False, 0, 'no' or a blank."
         )
     return np.array([*(word in _YES for word in words), False]).take(codes)
+
+
+def has_weight(data: pd.DataFrame, design: Mapping[Hashable, str]) -> Flags:
+    """Which rows have a weight other than 0, given the part that each design column plays."""
+    weights = [name for name, part in design.items() if part == "weights" and name in data]
+    return as_numbers(data[weights[0]]) != 0 if weights else np.ones(len(data), bool)
 
 
 def assemble(arrays: Iterable[Any], index: pd.Index, columns: pd.Index) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """New rows, such as a late wave, made to fit the codebook of an earlier table."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,19 +11,23 @@ from mnarimpute.errors import DataError
 from mnarimpute.notices import Notice, Quote, notice
 from mnarimpute.numeric import holds_numbers
 from mnarimpute.table.codebook.book import Codebook
-from mnarimpute.table.codebook.codes import boundless, misread
 from mnarimpute.table.codebook.conditions import applicable, read_conditions
+from mnarimpute.table.codebook.declarations import Declarations
 from mnarimpute.table.codebook.kinds import infer_kind
+from mnarimpute.table.codebook.misreading import boundless, misread
 from mnarimpute.table.codebook.variable import Variable
+from mnarimpute.table.column import Column
 from mnarimpute.table.containers import unwrap
 from mnarimpute.table.incomplete import IncompleteTable
 from mnarimpute.table.intake import blankable, take_in
 
 
-def new_rows(data: Any, first: IncompleteTable) -> IncompleteTable:
+def new_rows(
+    data: Any, first: IncompleteTable, columns: Mapping[Hashable, Column]
+) -> IncompleteTable:
     """A copy with the declared codes blank, in dtypes that can hold what will be imputed."""
     (frame, container), codebook = unwrap(data), first.codebook
-    table = take_in(frame, {name: codes for name, codes in codebook.codes.items() if name in frame})
+    table = take_in(frame, columns)
     filters = (name for condition in first.conditions.values() for name in condition.columns)
     if absent := [n for n in (*codebook.variables, *codebook.applies, *filters) if n not in table]:
         raise DataError(
@@ -31,33 +35,46 @@ def new_rows(data: Any, first: IncompleteTable) -> IncompleteTable:
             "is not known."
         )
     for name, variable in codebook.variables.items():
-        if (column := _conformed(table[name], variable, first.data[name])) is not None:
+        if (
+            variable.kind != "date"
+            and (column := _conformed(table[name], variable, first.data[name])) is not None
+        ):
             table[name] = column
     # A dtype is restored only if making codes blank was all that changed it.
     dtypes = {
         name: frame[name].dtype if blankable(frame[name]).dtype == dtype else dtype
         for name, dtype in table.dtypes.items()
     }
-    return IncompleteTable(_codebook_for(table, codebook), table, dtypes, container, first.data)
+    return IncompleteTable(codebook_for(table, codebook), table, dtypes, container, first.data)
 
 
-def novelties(new: IncompleteTable, fitted: pd.DataFrame) -> Iterator[Notice]:
-    """Warnings about levels, and likely missing codes, that the fitted table did not have."""
+def novelties(
+    new: IncompleteTable, fitted: pd.DataFrame, declared: Declarations
+) -> Iterator[Notice]:
+    """Warnings about levels that the fitted table did not have. A new missing code is refused."""
     for name, variable in new.codebook.variables.items():
         column, kind = new.data[name], variable.kind
         if variable.labels is None:
-            if (fault := misread(column, kind)) and not misread(fitted[name], kind):
-                yield notice("kept as a value", notice=fault)
+            both, stated = (
+                pd.concat([fitted[name], column], ignore_index=True),
+                declared.column(name),
+            )
+            doubt = kind != "date" and misread(both, kind, stated)
+            if doubt and not misread(fitted[name], kind, stated):
+                raise DataError(
+                    f"With the new rows: {doubt.notice} Make those cells blank or, if it is a real "
+                    "answer, fit again with Column(real=...)."
+                )
         elif (unseen := np.isnan(variable.numbers(column)) & column.notna().to_numpy()).any():
             example = Quote(repr(column[unseen].tolist()[0]), 1)
             yield notice("unseen level", rows=int(unseen.sum()), column=name, example=example)
 
 
-def _codebook_for(table: pd.DataFrame, first: Codebook) -> Codebook:
+def codebook_for(table: pd.DataFrame, first: Codebook) -> Codebook:
     """If any predictor has a gap in these rows, the predictors are all responses."""
     kinds = {name: first.kinds.get(name) or infer_kind(table[name]) for name in table}
     asked = applicable(table, read_conditions(first.applies, table))
-    if any(asked[name].hasnans for name in first.predictors):
+    if any(np.isnan(first.variables[n].numbers(asked[n])).any() for n in first.predictors):
         return replace(first, kinds=kinds, predictors=(), responses=first.numeric)
     return replace(first, kinds=kinds)
 

@@ -32,13 +32,16 @@ def fit(request, name, tmp_path_factory):
 
 def test_it_has_its_table_and_settings(fit, name):
     data, settings, _, _ = SURVEYS[name]()
-    codes = {key: column.codes for key, column in settings.get("columns", {}).items()}
-    table = take_in(unwrap(data)[0], codes, settings.get("nonrespondents", 0))
+    table = take_in(unwrap(data)[0], settings.get("columns", {}), settings.get("nonrespondents", 0))
     assert_frame_equal(fit.data, table)
     held = {**fit.arguments, "design": fit.design, "prior": fit.prior}
     assert {key: held[key] for key in settings} == settings
     assert (fit.seed, held["chains"], held["sweeps"]) == (1, 2, 10)
-    assert fit.summary().to_numpy().tolist() == EXPECTED[name]["summary"]
+    for row, (*facts, notes) in zip(
+        fit.summary().to_numpy().tolist(), EXPECTED[name]["summary"], strict=True
+    ):
+        assert row[:-1] == facts
+        assert row[-1].startswith(notes)
     assert fit.warnings == EXPECTED[name]["warnings"]
 
 

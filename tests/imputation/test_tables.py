@@ -112,8 +112,8 @@ def test_new_rows_that_do_not_match_are_refused(fitted, late, spoil, message):
         fitted.impute(data=spoil(late))
 
 
-def test_a_new_missing_code_is_pointed_out(fitted, late):
-    with pytest.warns(mi.DataWarning, match="'y' holds -999"):
+def test_a_new_missing_code_is_refused(fitted, late):
+    with pytest.raises(mi.DataError, match="'y' holds -999"):
         fitted.impute(m=1, data=late.assign(y=late.y.mask(late.x > 0, -999)))
 
 

@@ -122,9 +122,9 @@ def test_imputed_values_are_ones_that_the_column_could_hold(read):
     assert (table.loss < 0).all()
 
 
-def test_a_nine_after_a_scale_is_pointed_out(read):
+def test_a_nine_after_a_scale_is_refused(read):
     data = pd.DataFrame({"q": [*SCALE, 9, 9, 9, np.nan]})
-    with pytest.warns(mi.DataWarning, match=r"missing=\[9\]"):
+    with pytest.raises(mi.DoubtError, match=r"missing=\[9\]"):
         read(data)
     assert read(data, columns={"q": mi.Column(missing=9)}).impute(m=1)[0].q.max() == 5
 

@@ -25,13 +25,13 @@ def test_default_roles(read, survey, rng):
     data = survey.assign(
         id=rng.permutation(N) + 500,
         row=range(N),
-        day=pd.date_range("2020", periods=N),
+        day=rng.permutation(pd.date_range("2020", periods=N)),
         remark=[f"said {i} things" if i % 2 else None for i in range(N)],
         wave=1,
         region=rng.choice(list("NSEW"), N),
     )
     fit = read(data)
-    assert (fit.items, fit.covariates) == (["y", "z"], ["x", "region"])
+    assert (fit.items, fit.covariates) == (["y", "z"], ["x", "day", "region"])
     passed = ["id", "row", "day", "remark", "wave"]
     pd.testing.assert_frame_equal(fit.impute(m=1)[0][passed], data[passed])
 
@@ -83,7 +83,7 @@ def test_a_gappy_covariate_does_not_make_a_flag_look_like_a_filter(read, survey,
 
 def test_a_grouping_that_routes_one_item_stays_a_covariate(read, survey):
     sex = np.where(survey.index % 2, "f", "m")
-    with pytest.warns(mi.DataWarning, match="levels of 'sex' where it is never answered"):
+    with pytest.warns(mi.DataWarning, match="only where sex != 'm'"):
         assert "sex" in read(survey.assign(sex=sex, y=survey.y.where(sex == "f"))).covariates
 
 
@@ -118,10 +118,12 @@ def test_ordinary_tables_give_no_warning(read, rng):
         assert not fit.constraints.rules
 
 
-def test_a_covariate_with_a_missing_code_is_set_aside(read, survey):
+def test_an_unnamed_covariate_with_a_missing_code_is_set_aside(read, survey):
     data = survey.assign(pay=np.where(np.arange(N) % 9, np.arange(N) * 3.5, -99))
     with pytest.warns(mi.DataWarning, match="-99"):
-        assert read(data).covariates == ["x"]
+        assert read(data, ["y", "z"]).covariates == ["x"]
+    with pytest.raises(mi.DoubtError, match="-99"):  # it may be an item
+        read(data)
 
 
 def test_screening_keeps_the_covariates_that_matter(read, survey, rng):

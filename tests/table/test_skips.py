@@ -25,8 +25,7 @@ def test_a_filter_is_found_from_the_gaps(read, firms):
 
 
 def test_a_found_filter_can_be_overruled(read, firms):
-    with pytest.warns(mi.DataWarning, match="never answered"):
-        fit = read(firms, columns={"value": mi.Column(applies="always")})
+    fit = read(firms, columns={"value": mi.Column(applies="always")})
     assert fit.impute(m=1)[0].value.notna().all()
 
 
@@ -65,12 +64,11 @@ def test_a_part_that_does_not_apply_adds_nothing_to_its_total(read, firms):
     np.testing.assert_allclose(table.total, table.staff + table.value.fillna(0))
 
 
-def test_a_question_asked_only_of_adults_is_pointed_out(read):
+def test_a_question_asked_only_of_adults_stays_blank_for_children(read):
     rng = np.random.default_rng(1)
     data = pd.DataFrame(rng.normal(size=(800, 2)), columns=["pay", "height"])
     data["age"] = rng.integers(0, 60, 800)
     data.loc[data.age < 18, "pay"] = data.loc[:20, "height"] = np.nan
-    with pytest.warns(mi.DataWarning, match="applies='age >= 18'"):
-        read(data)
-    table = read(data, columns={"pay": mi.Column(applies="age >= 18")}).impute(m=1)[0]
+    with pytest.warns(mi.DataWarning, match="only where age >= 18"):
+        table = read(data).impute(m=1)[0]
     assert table.pay.notna().equals(data.age >= 18)

@@ -56,7 +56,6 @@ def contents_of(
             "design": codebook.design,
             "kinds": codebook.kinds,
             "remarks": codebook.remarks,
-            "codes": codebook.codes,
         },
         "rules": [*map(_rule_entry, constraints.rules)],
         "model": entry,
@@ -87,7 +86,6 @@ def parts_of(contents: Contents) -> tuple[Any, ...]:
         design=book["design"],
         kinds=book["kinds"],
         remarks=book["remarks"],
-        codes=book["codes"],
     )
     dtypes = {name: dtype_of(entry) for name, entry in contents["dtypes"].items()}
     table = IncompleteTable(codebook, data, dtypes, Container(*contents["container"]))

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from mnarimpute.table.codebook.variable import Variable
-from mnarimpute.table.intake import Codes
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,6 @@ class Codebook:
     design: Mapping[Hashable, str]  # the part that each design column plays
     kinds: Mapping[Hashable, str]  # of every column of the table
     remarks: Mapping[Hashable, str]
-    codes: Codes
 
     @property
     def numeric(self) -> tuple[Hashable, ...]:

@@ -1,122 +1,147 @@
-"""Signs that a column is not what it seems: undeclared missing codes, and numbers held as text."""
+"""Numbers that stand for no answer, such as -99, or 8 and 9 after a scale from 1 to 5.
 
+The functions take a column's distinct `values` in order, and their `counts`.
+"""
+
+import math
 import re
 
 import numpy as np
-import pandas as pd
 
 from mnarimpute.arrays import Floats, Ints
-from mnarimpute.notices import Notice, Quote, notice
-from mnarimpute.numeric import as_numbers, holds_numbers
-from mnarimpute.phrases import declaration
-from mnarimpute.table.codebook.kinds import FEW_LEVELS, number_as_text, stands_out, tally
 
-LARGEST = 1e100
-MOST_CODES = 5  # in one column, such as 996 to 999
-_NINES = re.compile(r"9+[6-9]|7{2,}|8{2,}|9{3,}\.9+")
+MOST_CODES = 6  # at one end of a column, such as 994 to 999
+NEIGHBOURS = 10  # distinct values on each side of a heap
+RARE = math.log(100)  # a pattern is no accident if its log odds against are over this
 
-
-def misread(column: pd.Series, kind: str) -> Notice | None:
-    """Say what is wrong if the column holds an undeclared missing code, or numbers as text."""
-    if not holds_numbers(column):
-        return _numbers_as_text(column, kind)
-    values, counts = tally(column)
-    if kind in ("nominal", "identifier") or not (codes := suspect_codes(values, counts)):
-        return None
-    return _describe_codes(column, codes, counts[np.isin(values, codes)])
-
-
-def boundless(column: pd.Series) -> Notice | None:
-    """Say so if a numeric column holds an infinity, or a number too large to square."""
-    if not holds_numbers(column) or not (np.abs(as_numbers(column)) > LARGEST).any():
-        return None
-    return notice("too large", column=column.name, limit=LARGEST)
-
-
-def stray_level(column: pd.Series) -> Notice | None:
-    """Say so if a scale such as 1 to 5 is followed by a 7, 8 or 9, which may mean "don't know"."""
-    values, counts = tally(column)
-    scale = values < 7
-    if not 2 <= scale.sum() < len(values) or not np.isin(values, np.arange(10)).all():
-        return None
-    ends_early = values[~scale][0] - values[scale][-1] >= 3
-    if not ends_early or counts[scale][-1] < max(10, 0.05 * counts.sum()):
-        return None
-    return _describe_codes(column, values[~scale].tolist(), counts[~scale])
+_NINES = re.compile(r"9*[7-9]|9+[4-9]|9{2,}\d|9{2,}\.9*[6-9]")
+_REPEATED = re.compile(r"(66|77|88|(\d)\2{2,})(\.[6-8]+)?")
 
 
 def suspect_codes(values: Floats, counts: Ints) -> list[float]:
-    """Which of a column's distinct values, in order, look like codes such as -99 or 999999.
+    """The values that are heaped, and lie apart from the column's own distribution.
 
-    >>> suspect_codes(np.array([-99, 0, 12.5, 40, 310]), np.array([6, 9, 1, 1, 1]))
-    [-99.0]
+    >>> suspect_codes(np.array([1.0, 2, 3, 4, 8, 9]), np.array([30, 50, 20, 2, 6, 7]))
+    [8.0, 9.0]
     """
     if len(values) < 3:
         return []
-    found = {
-        *_nines_beyond(values, counts),
-        *_nines_beyond(values[::-1], counts[::-1]),
-        *_small_negatives(values, counts),
-        *_heaped_nines(values, counts),
-    }
-    return sorted(map(float, found))
+    coded = np.isin(values, _heaped_nines(values, counts))
+    coded |= np.isin(values, _negatives(values, counts))
+    for side in (1, -1):
+        rest, tallies = values[~coded][::side], counts[~coded][::side]
+        coded |= np.isin(values, _apart_at_the_end(rest, tallies))
+    coded |= np.isin(values, _after_a_scale(values[~coded], counts[~coded]))
+    return [float(value) for value in values[coded]]
 
 
-def _nines_beyond(values: Floats, counts: Ints) -> Floats:
-    """Runs of nines at the start of the values, far from all the rest."""
-    found = values[:0]
-    for k in range(1, min(MOST_CODES, len(values) - 2) + 1):
-        if not _NINES.fullmatch(f"{abs(values[k - 1]):.15g}"):
-            break
-        code, rest = values[k - 1], values[k:]
-        step, span = abs(rest[0] - code), abs(rest[-1] - rest[0])
-        if counts[:k].max() == 1:
-            apart = abs(code) >= 999 and step > 10 * span
-        elif abs(code) in (77, 88):
-            apart = step > 3 * span
-        else:
-            apart = step > span * max(0.25, 5 / len(rest))
-        if apart or (code < 0 <= rest.min() and counts[:k].max() > 1 and abs(code) > 90):
-            found = values[:k]
-    return found
+def _is_conventional(value: float) -> bool:
+    """Whether it is written as codes are: 9, 98, 9997, 77, 6666 or 999.9, of either sign."""
+    digits = f"{abs(value):.15g}"
+    return bool(_NINES.fullmatch(digits) or _REPEATED.fullmatch(digits))
 
 
-def _small_negatives(values: Floats, counts: Ints) -> Floats:
-    """Some of -1 to -9, as the only negatives, when they are apart or heaped."""
-    k = np.searchsorted(values, 0)
+def _apart_at_the_end(values: Floats, counts: Ints) -> Floats:
+    """The most of the last values that stand together beyond a gap."""
+    for k in range(min(MOST_CODES, len(values) - 2), 0, -1):
+        if _stand_apart(values[:-k], counts[:-k], values[-k:], counts[-k:]):
+            return values[-k:]
+    return values[:0]
+
+
+def _stand_apart(body: Floats, body_counts: Ints, codes: Floats, counts: Ints) -> bool:
+    """The gap is measured in the widest of the body's last steps, which grow along a tail."""
+    gap, span, rows = abs(codes[0] - body[-1]), abs(body[-1] - body[0]), counts.sum()
+    steps = gap / np.abs(np.diff(body[-6:])).max()
+    if all(map(_is_conventional, codes)) and not 0 < codes[0] < min(body[-1], 10):
+        far = (
+            gap > 3 * span
+            and (rows > 2 or all(_NINES.fullmatch(f"{abs(c):.15g}") and abs(c) > 90 for c in codes))
+            and len(body) > len(codes)
+        )
+        # A scale that ends while still common has no stragglers. A thinning tail would spread
+        # its rows over the gap, and not put them all on one value.
+        abrupt = (
+            steps >= 3
+            and body_counts[-1] >= max(10, body_counts[-2] / 4)
+            and abs(codes).max() < 100
+        )
+        towering = counts.max() >= max(4, 2 * np.median(body_counts[-6:])) or steps >= 4
+        unlikely = (counts - 1).sum() * math.log(max(steps, 1)) > RARE + (rows < 5)
+        heaped = steps >= 2 and gap > span / 20 and towering and unlikely
+        return bool(far or abrupt or heaped)
+    plain = (codes % 10).any()
+    if (
+        len(codes) > 2 - plain
+        or (codes % 1).any()
+        or counts.min() < max(5, 0.01 * body_counts.sum())
+    ):
+        return False
+    if rows > body_counts.sum() / 3:
+        return False
+    if codes[-1] == 0:
+        return len(codes) == 1 and steps > 3 and _cannot_be_zero(body, body_counts, rows)
+    if min(body[-6:].min(), codes[0]) > 0:  # round amounts thin out in proportion
+        ratios = np.abs(np.diff(np.log([*body[-6:], codes[0]])))
+        steps = min(steps, 2 * ratios[-1] / ratios[:-1].max())
+    return bool(len(body) >= 4 and steps > 4 and gap > span * (3 if plain else 0.5))
+
+
+def _cannot_be_zero(body: Floats, counts: Ints, zeros: int) -> bool:
+    """Zeros are real, unless they are few in a measure such as a height."""
+    mean = np.average(body, weights=counts)
+    variance = np.average((body - mean) ** 2, weights=counts)
+    return bool(len(body) > 12 and zeros < 0.15 * counts.sum() and mean**2 > 16 * variance)
+
+
+def _after_a_scale(values: Floats, counts: Ints) -> Floats:
+    """An 8 or a 9 with more rows than the tail of the scale could give to a top code."""
+    if not (6 <= len(values) <= 10 and values[-1] in (8, 9) and (np.diff(values) == 1).all()):
+        return values[:0]
+    for k in (2, 1) if values[-1] == 9 else (1,):
+        body, last, before = counts[:-k], counts[-k - 1], counts[-k - 2]
+        peak, root = body.argmax(), np.sqrt(body)
+        one_peak = (np.diff(root[: peak + 1]) > -1).all() and (np.diff(root[peak:]) < 1).all()
+        tail = last * last / (before - last) if last < 0.7 * before else np.inf
+        heaped = np.sqrt(counts[-k:].sum()) > np.sqrt(tail) + np.sqrt(last) + 1
+        if one_peak and heaped and counts[-k:].min() > last:
+            return values[-k:]
+    return values[:0]
+
+
+def _negatives(values: Floats, counts: Ints) -> Floats:
+    """A few whole negative numbers in a column that has no others, unless they are its tail."""
+    k = int(np.searchsorted(values, 0))
     codes, rest = values[:k], values[k:]
-    if not 1 <= k <= MOST_CODES or len(rest) < 2 or not np.isin(codes, np.arange(-9, 0)).all():
+    if not 1 <= k <= MOST_CODES or len(rest) < 2 or (codes % 1).any() or counts[:k].max() < 3:
         return values[:0]
-    if np.array_equal(values, -values[::-1]):  # a scale from -2 to 2
-        return values[:0]
-    apart = counts[0] >= 3 and np.diff(values[: k + 1]).max() > 1.5 * np.diff(rest[:6]).max()
-    heaped = len(rest) > FEW_LEVELS and counts[:k].max() > 3 * counts[values > 0][:5].max()
-    return codes if apart or heaped else values[:0]
+    apart = np.diff(values[: k + 1]).max() > 1.5 * np.diff(rest[:6]).max()
+    if rest[-1] <= -2 * codes[0] and (not apart or np.array_equal(values, -values[::-1])):
+        return values[:0]  # a scale such as -2 to 2
+    roots = np.sqrt(counts[: k + 2])
+    tapers = (np.diff(roots) > -0.7).all() and roots[0] < 0.85 * roots[-2:].max()
+    heaped = counts[0] >= (3 if apart else 5) or codes[-1] < -5 - 3 * np.diff(rest[:6]).max()
+    return codes if heaped and (apart or not tapers) else values[:0]
 
 
 def _heaped_nines(values: Floats, counts: Ints) -> Floats:
-    """Runs of nines in among the other values. 999 and 9999 may be prices, so need more rows."""
-    sure = [-(10**digits - 1) for digits in range(2, 10)] + [10**d - 1 for d in range(5, 12)]
-    places = np.flatnonzero(np.isin(values, [999, 9999, *sure]))
-    heaps = [i for i in places if stands_out(counts, i)]
-    others = counts[(values != 0) & ~np.isin(values, values[heaps])].max(initial=0)
-    return values[[i for i in heaps if values[i] in sure or counts[i] > 5 * others]]
+    """Conventional codes that tower over their neighbours, wherever they lie.
 
-
-def _describe_codes(column: pd.Series, codes: list[float], counts: Ints) -> Notice:
-    typed = [int(code) if code == int(code) else code for code in codes]
-    declared = f"{declaration(column.name, 'missing', typed)} or --missing {typed[0]}"
-    return notice(
-        "suspect code",
-        column=column.name,
-        codes=Quote(" or ".join(map(str, typed)), int(counts.min())),
-        rows=int(counts.sum()),
-        declared=Quote(declared, int(counts.min()), "its missing codes"),
+    Large answers heap on round numbers, so those do not count against a code. Prices in 99 do.
+    """
+    sizes, round_ = np.abs(values), values % 5 == 0
+    two_digits = np.isin(sizes, [77, 88, 98, 99]) & (values[-1] != 100)
+    possible = (counts >= 4) & ((sizes > 100) | two_digits)
+    heaps = np.flatnonzero(possible & (~round_ | (sizes > 9000) & (values % 10 != 0)))
+    heaps = np.array([i for i in heaps if _is_conventional(values[i])], int)
+    usual = np.where(round_ & (sizes > 500), 1, counts)
+    usual[heaps], found = 0, []
+    for i in heaps:
+        nearby = usual[max(i - NEIGHBOURS, 0) : i + NEIGHBOURS + 1].max()
+        sure = sizes[i] > 900 and counts[i] >= 4 * nearby
+        if nearby and (sure or np.sqrt(counts[i]) > np.sqrt(2 * nearby) + 2):
+            found.append(values[i])
+    # Among real values, a lone 998 or 77 is more often a heap than a code.
+    return np.array(
+        found if any(abs(v) > 1000 or abs(v) % 100 >= 99 or v < 0 for v in found) else []
     )
-
-
-def _numbers_as_text(column: pd.Series, kind: str) -> Notice | None:
-    if (example := number_as_text(column, kind)) is None:
-        return None
-    declared, quote = declaration(column.name, "kind", "nominal"), Quote(repr(example), 1)
-    return notice("numbers as text", column=column.name, example=quote, declared=declared)

@@ -1,6 +1,6 @@
 """The conditions under which questions apply."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
@@ -8,7 +8,9 @@ import pandas as pd
 
 from mnarimpute.errors import RuleError
 from mnarimpute.expressions import Condition
-from mnarimpute.phrases import declaration
+from mnarimpute.notices import Quote
+from mnarimpute.phrases import declaration, listing
+from mnarimpute.table.codebook.kinds import FEW_LEVELS
 from mnarimpute.table.intake import blanked
 
 Conditions = Mapping[Hashable, Condition]
@@ -37,3 +39,15 @@ def applicable(data: pd.DataFrame, conditions: Conditions) -> pd.DataFrame:
         if np.any(ruled_out := condition.fails(data) & data[name].notna().to_numpy()):
             asked[name] = blanked(data[name], ruled_out)
     return asked
+
+
+def condition_quote(data: pd.DataFrame, text: str, filters: Sequence[Hashable]) -> Quote:
+    """A condition may name any level of its filters. A limit on a measure is no row's own value."""
+    counts = (data[name].value_counts() for name in filters)
+    levels = (
+        own[own > 0]
+        for own in counts
+        if len(own) <= FEW_LEVELS or own.index.dtype.kind not in "iuf"
+    )
+    rows = min((int(own.min()) for own in levels if len(own)), default=len(data))
+    return Quote(text, rows, f"{listing(filters)} has certain values")

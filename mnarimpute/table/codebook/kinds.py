@@ -14,6 +14,7 @@ from mnarimpute.table.identifiers import is_identifier, named_like_identifier
 from mnarimpute.table.numerals import parse_numbers
 
 FEW_LEVELS = 12  # up to this many distinct numbers, often repeated, are an ordinal scale
+MOST_CODES = 100  # in a list such as of industries
 _DATES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
 
 
@@ -36,6 +37,8 @@ def infer_kind(column: pd.Series, *, named: bool = False) -> str:
         return "nominal"
     if not named and is_identifier(column, len(values)):
         return "identifier"
+    if column.hasnans and is_code_list(values, counts):
+        return "ordinal"
     return _number_kind(values, counts)
 
 
@@ -43,6 +46,23 @@ def tally(column: pd.Series) -> tuple[Floats, Ints]:
     """A numeric column's distinct values in order, and how often each occurs."""
     numbers = as_numbers(column)
     return np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+
+
+def is_code_list(values: Floats, counts: Ints) -> bool:
+    """Whether the values repeat, with holes between them where a quantity would have rows.
+
+    Round amounts do that too, but they thin out into a tail of single values.
+    """
+    if not 2 < len(values) <= MOST_CODES:
+        return False
+    repeated = np.delete(counts, counts.argmax())  # zeros aside
+    if np.sum(repeated == 1) > 0.1 * repeated.sum():
+        return False
+    if counts[values % 5 == 0].sum() > counts.sum() / 2 and counts[-3:].max() <= 2:
+        return False
+    step = next((10.0**-d for d in range(3) if np.allclose(values.round(d), values, 0, 1e-9)), 0)
+    beside = np.minimum(counts[1:], counts[:-1])[np.diff(values) > 1.5 * step]
+    return bool(np.maximum(beside - 2, 0).sum() >= 10)
 
 
 def piled_up(counts: Ints) -> bool:

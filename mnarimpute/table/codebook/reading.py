@@ -7,8 +7,9 @@ import pandas as pd
 from mnarimpute.errors import DataError
 from mnarimpute.numeric import holds_numbers
 from mnarimpute.table.codebook.book import Codebook
-from mnarimpute.table.codebook.codes import boundless
-from mnarimpute.table.codebook.roles import Declarations, Roles
+from mnarimpute.table.codebook.declarations import Declarations
+from mnarimpute.table.codebook.misreading import boundless
+from mnarimpute.table.codebook.roles import Roles
 from mnarimpute.table.codebook.signs import level_effects
 from mnarimpute.table.codebook.variable import MOST_LEVELS, Variable
 from mnarimpute.table.column import NUMERIC_KINDS, Column
@@ -57,7 +58,8 @@ def codebook_of(
     nominal += [name for name in coded if name in imputed]
     nominals = {
         name: Variable.of(asked[name], "nominal", Column())
-        for name in dict.fromkeys(nominal + coded)
+        for name in modelled
+        if name in nominal + coded
     }
     _require_few_levels(nominals)
     remarks = ["each value also has its own effect", "read as codes"]
@@ -73,7 +75,6 @@ def codebook_of(
         design=declared.design,
         kinds=roles.kinds | {name: "nominal" for name in coded if name in imputed},
         remarks=roles.remarks | {name: remarks[name in imputed] for name in coded},
-        codes=declared.codes,
     )
 
 

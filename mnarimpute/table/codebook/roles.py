@@ -1,25 +1,29 @@
 """Which columns are items, which are covariates, and which pass through."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags
 from mnarimpute.errors import DataError
-from mnarimpute.notices import Notice, notice
+from mnarimpute.expressions import Condition
+from mnarimpute.notices import Notice, Quote, notice
 from mnarimpute.numeric import as_numbers, holds_numbers
 from mnarimpute.phrases import declaration, option
-from mnarimpute.table.codebook.codes import boundless, misread, stray_level
+from mnarimpute.table.codebook.artefacts import counter_doubt, counter_role
+from mnarimpute.table.codebook.conditions import condition_quote, read_conditions
+from mnarimpute.table.codebook.declarations import Declarations, Doubt
 from mnarimpute.table.codebook.kinds import infer_kind
-from mnarimpute.table.codebook.signs import gives_response_away
-from mnarimpute.table.codebook.skips import as_filter, named_like_fieldwork, skip_condition
+from mnarimpute.table.codebook.misreading import misread
+from mnarimpute.table.codebook.naming import named_like_fieldwork
+from mnarimpute.table.codebook.signs import dates_give_response_away, gives_response_away
+from mnarimpute.table.codebook.skips import find_skips, main_items
 from mnarimpute.table.codebook.variable import MOST_LEVELS
-from mnarimpute.table.column import UNUSABLE_KINDS, Column
+from mnarimpute.table.column import NUMERIC_KINDS, UNUSABLE_KINDS
+from mnarimpute.table.dates import as_days
 from mnarimpute.table.identifiers import named_like_identifier
-from mnarimpute.table.intake import Codes
 
 MOST_COLUMNS = 200  # in the model
 MOST_MODEL_CELLS = 250_000_000
@@ -27,32 +31,6 @@ ROWS_PER_COVARIATE = 5  # when screening selects more than the model can take
 
 # Given the table, the items and the candidates, the covariates to keep, strongest first.
 Screen = Callable[[pd.DataFrame, list[Hashable], list[Hashable]], Sequence[Hashable]]
-_UNDECLARED = Column()
-
-
-@dataclass(frozen=True)
-class Declarations:
-    """What the user said about the columns. `design` gives each design column's part."""
-
-    items: list[Hashable] | None = None
-    covariates: list[Hashable] | None = None
-    columns: Mapping[Hashable, Column] = field(default_factory=dict)
-    rules: Sequence[str] = ()
-    design: Mapping[Hashable, str] = field(default_factory=dict)
-    screen: bool = False
-    identities: bool = True
-    added: int = 0  # blank rows at the end of the table
-
-    @property
-    def codes(self) -> Codes:
-        return {name: column.codes for name, column in self.columns.items() if column.codes}
-
-    def column(self, name: Hashable) -> Column:
-        return self.columns.get(name, _UNDECLARED)
-
-    @cached_property
-    def named(self) -> set[Hashable]:
-        return {*(self.items or ()), *(self.covariates or ())}
 
 
 @dataclass
@@ -65,6 +43,7 @@ class Roles:
     applies: dict[Hashable, str] = field(default_factory=dict)
     remarks: dict[Hashable, str] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
     filled_in: list[Hashable] = field(
         default_factory=list
     )  # because a rule or condition reads them
@@ -84,32 +63,32 @@ class Roles:
         self.warnings += [warning] if warning else []
 
 
-def assign_roles(data: pd.DataFrame, declared: Declarations, screen: Screen | None) -> Roles:
-    """Follow the declarations, and where it is silent take every column that can safely help.
-
-    Without a `screen`, the covariates are not cut down to what the model can take.
-    """
-    given = data.iloc[: len(data) - declared.added]
-    roles = Roles({name: _kind(given[name], declared) for name in data})
+def assign_roles(
+    data: pd.DataFrame, kinds: dict[Hashable, str], declared: Declarations, screen: Screen
+) -> Roles:
+    """Follow the declarations, and where they are silent take every column that can safely help."""
+    given, roles = data.iloc[: len(data) - declared.added], Roles(kinds)
     roles.items = (
-        _default_items(given, declared, roles) if declared.items is None else declared.items
+        default_items(given, declared, roles) if declared.items is None else declared.items
     )
     _check_named(given, declared, roles)
+    _judge_counters(given, declared, roles)
+    _find_skips(given, declared, roles)
     blanks = np.array([data[name].isna() for name in roles.items]).T
-    others = [name for name in data if name not in roles.items and name not in declared.design]
-    _find_skips(data, declared, roles, others, blanks)
     if declared.covariates is None:
-        roles.covariates = _default_covariates(data, declared, roles, others, blanks)
+        roles.covariates = _default_covariates(data, declared, roles, blanks)
     else:
-        roles.covariates = [name for name in declared.covariates if roles.usable(name)]
+        roles.covariates = [name for name in declared.covariates if kinds[name] != "constant"]
     by_design = _design_predictors(data, declared, roles)
     roles.covariates = [name for name in roles.covariates if name not in by_design]
-    if screen:
-        _cut_to_size(
-            data, declared, roles, screen, int(np.sum(~blanks.all(axis=1))), len(by_design)
-        )
+    _cut_to_size(data, declared, roles, screen, int(np.sum(~blanks.all(axis=1))), len(by_design))
     roles.covariates += by_design
     return roles
+
+
+def read_kinds(data: pd.DataFrame, declared: Declarations) -> dict[Hashable, str]:
+    given = data.iloc[: len(data) - declared.added]
+    return {name: _kind(given[name], declared) for name in data}
 
 
 def _kind(column: pd.Series, declared: Declarations) -> str:
@@ -121,13 +100,10 @@ def _kind(column: pd.Series, declared: Declarations) -> str:
     return by_design.get(part) or declared.column(column.name).kind or inferred
 
 
-def _default_items(data: pd.DataFrame, declared: Declarations, roles: Roles) -> list[Hashable]:
+def default_items(data: pd.DataFrame, declared: Declarations, roles: Roles) -> list[Hashable]:
     """The usable columns with gaps, or all of them when none has any."""
     free = [name for name in data if name not in declared.design and name not in declared.named]
     gappy = [name for name in free if data[name].hasnans]
-    for name in gappy:  # it would be an item but for how it is written
-        if not roles.usable(name) and (fault := _fault(data[name], roles, declared)):
-            raise DataError(fault)
     items = [name for name in gappy if roles.usable(name)]
     unfilled = [name for name in gappy if roles.kinds[name] in ("empty", "constant")]
     if unfilled and not items and not declared.added:
@@ -158,109 +134,125 @@ def _check_named(data: pd.DataFrame, declared: Declarations, roles: Roles) -> No
     if both := [name for name in roles.items if name in declared.design]:
         raise DataError(f"Column {both[0]!r} is part of the design, so it cannot be an item.")
     for name in roles.items + (declared.covariates or []):
-        kind, stated = roles.kinds[name], declared.column(name)
+        kind = roles.kinds[name]
         if kind == "empty":
             raise DataError(f"Column {name!r} has no observed values. Leave it out of the model.")
-        if fault := _fault(data[name], roles, declared):
-            raise DataError(fault)
-        if not roles.usable(name) and kind != "constant":
+        dated = kind == "date" and name not in roles.items and as_days(data[name]) is not None
+        if not roles.usable(name) and kind != "constant" and not dated:
             raise DataError(
                 f"Column {name!r} was read as {kind}, which cannot be modelled. Convert it to "
                 f"numbers, declare it with {declaration(name, 'kind', 'nominal')}, or leave it out."
             )
-        unvouched = name in roles.items and stated.missing is None and kind == "ordinal"
-        if unvouched and holds_numbers(data[name]) and (doubt := stray_level(data[name])):
-            roles.warnings.append(notice("kept as a level", notice=doubt))
 
 
-def _fault(column: pd.Series, roles: Roles, declared: Declarations) -> Notice | None:
-    stated, kind = declared.column(column.name), roles.kinds[column.name]
-    if kind == "empty" or stated.kind in ("nominal", *UNUSABLE_KINDS):
-        return None
-    vouched = stated.missing is not None and holds_numbers(column)
-    return boundless(column) or (None if vouched else misread(column, kind))
+def _judge_counters(data: pd.DataFrame, declared: Declarations, roles: Roles) -> None:
+    """A running number is no evidence, unless it is a measurement such as time."""
+    answers = [
+        as_numbers(own)
+        if holds_numbers(own)
+        else np.where(own.isna(), np.nan, pd.factorize(own)[0])
+        for own in map(data.__getitem__, roles.items)
+    ]
+    taken = {*roles.items, *declared.named, *declared.design}
+    for name in (name for name in data if roles.kinds[name] in (*NUMERIC_KINDS, "identifier")):
+        spoken_for = name in taken or declared.column(name).kind
+        if spoken_for or not holds_numbers(data[name]) or named_like_identifier(name):
+            continue
+        role = counter_role(as_numbers(data[name]), answers)
+        if role == "doubtful" and declared.covariates is None:
+            roles.doubts.append(counter_doubt(name))
+        elif role in ("sorted", "related") and declared.covariates is None:
+            trend = declaration(name, "kind", "continuous")
+            roles.set_aside(
+                name, "numbers the rows", notice("row order", column=name, declared=trend)
+            )
+        if role:
+            roles.kinds[name] = "continuous" if role == "trend" else "identifier"
 
 
-def _main_items(blanks: Flags) -> Flags:
-    """All but the items with only a few gaps, which may be covariates that nonrespondents have."""
-    shares = blanks.mean(axis=0)
-    return np.asarray(shares >= min(0.05, 0.2 * shares.max()))
-
-
-def _find_skips(
-    data: pd.DataFrame, declared: Declarations, roles: Roles, others: list[Hashable], blanks: Flags
-) -> None:
+def _find_skips(data: pd.DataFrame, declared: Declarations, roles: Roles) -> None:
     """The declared conditions under which questions apply, and those that the gaps show."""
     stated = {name: column.applies for name, column in declared.columns.items() if column.applies}
     roles.applies = {name: text for name, text in stated.items() if text != "always"}
-    filters = [f for n in roles.items + others if (f := as_filter(data[n], roles.kinds[n]))]
-    main = _main_items(blanks)
-    answers = np.sum(~blanks[:, main], axis=1)
-    for name, blank, counted in zip(roles.items, blanks.T, main, strict=True):
-        if name in stated or not filters:
-            continue
-        others_answered = (answers - (~blank & counted)) / max(main.sum() - counted, 1)
-        if condition := skip_condition(name, blank, others_answered, filters):
-            roles.applies[name] = condition.text
-            always = declaration(name, "applies", "always")
-            roles.warnings.append(notice("skip", column=name, condition=condition, declared=always))
+    gappy = [
+        n
+        for n in data
+        if roles.usable(n) and n not in (*roles.items, *declared.design) and data[n].hasnans
+    ]
+    others = [name for name in gappy if declared.covariates is None or name in declared.covariates]
+    for name, condition, unasked, doubt in find_skips(
+        data, roles.items, others, roles.kinds, declared
+    ):
+        roles.applies[name] = condition
+        roles.doubts += [doubt] if doubt else []
+        quote = condition_quote(data, condition, Condition(condition, data.columns).columns)
+        facts = {"condition": quote, "rows": int((unasked & data[name].isna()).sum())}
+        always = declaration(name, "applies", "always")
+        roles.warnings += [] if doubt else [notice("skip", column=name, declared=always, **facts)]
 
 
 def _default_covariates(
-    data: pd.DataFrame, declared: Declarations, roles: Roles, others: list[Hashable], blanks: Flags
+    data: pd.DataFrame, declared: Declarations, roles: Roles, blanks: Flags
 ) -> list[Hashable]:
-    """The other usable columns, less those that would mislead or that say nothing."""
+    """The other usable columns and dates, less those that would mislead or that say nothing."""
     unit, incomplete = np.all(blanks, axis=1), np.any(blanks, axis=1)
-    given = blanks[: len(data) - declared.added]  # added rows are blank in every column
-    lost = given[:, _main_items(given)].mean(axis=1)
-    by_item = [b for n, b in zip(roles.items, given.T, strict=True) if n not in roles.applies]
+    given, size = data.iloc[: len(data) - declared.added], len(data) - declared.added
+    conditions = read_conditions(roles.applies, given)
+    filters = {name for condition in conditions.values() for name in condition.columns}
+    unrouted = [j for j, name in enumerate(roles.items) if name not in conditions]
+    by_item = dict(zip((roles.items[j] for j in unrouted), blanks[:size, unrouted].T, strict=True))
+    gaps = blanks[:size, unrouted or slice(None)]
+    lost = gaps[:, main_items(gaps)].mean(axis=1)
     by_row = [lost == 1, lost > 0.5] if by_item else []
-    for name in others:
-        column, known = data[name], data[name].notna().to_numpy()
-        if roles.kinds[name] == "identifier" and _is_trend(data, name, declared, roles):
-            roles.kinds[name] = "continuous"
-        if not roles.usable(name):
+    chosen = []
+    for name in (name for name in data if name not in (*roles.items, *declared.design)):
+        column, known = given[name], data[name].notna().to_numpy()
+        if roles.kinds[name] == "date" and not declared.column(name).kind:
+            if (days := as_days(column)) is None:
+                roles.set_aside(name, "not read as dates", notice("unread dates", column=name))
+            elif dates_give_response_away(days, *by_row, *by_item.values()):
+                roles.set_aside(name, "gives response away", notice("response record", column=name))
+        elif not roles.usable(name):
             continue
-        if fault := _fault(column, roles, declared):
-            roles.set_aside(name, "looks misread", notice("not a covariate", notice=fault))
-        elif not (known & ~unit).any():
-            roles.set_aside(name, "blank for every respondent")
-        elif _is_response_record(column.iloc[: len(given)], roles.kinds[name], by_row, by_item):
+        elif doubt := misread(column, roles.kinds[name], declared.column(name)):
+            reading = declaration(name, *doubt.readings[-1][1:])
+            roles.set_aside(
+                name,
+                "looks misread",
+                notice(
+                    "not a covariate",
+                    notice=doubt.notice,
+                    declared=Quote(reading, 0, "how to read it"),
+                ),
+            )
+        elif name not in filters and _is_response_record(
+            column, roles.kinds[name], by_row, by_item
+        ):
             roles.set_aside(name, "gives response away", notice("response record", column=name))
-        elif incomplete.any() and not (known & incomplete).any():
-            roles.set_aside(name, "blank wherever an item is")
         elif roles.kinds[name] == "nominal" and column.nunique() > MOST_LEVELS:
-            roles.set_aside(name, f"over {MOST_LEVELS:,} levels")
-    return [name for name in others if roles.usable(name) and name not in roles.remarks]
+            roles.set_aside(
+                name,
+                f"over {MOST_LEVELS:,} levels",
+                notice("too many levels", limit=MOST_LEVELS, column=name),
+            )
+        if not (known & ~unit).any():
+            roles.remarks[name] = "set aside: blank for every respondent"
+        elif incomplete.any() and not (known & incomplete).any():
+            roles.remarks[name] = "set aside: blank wherever an item is"
+        chosen.append(name)
+    return [name for name in chosen if name not in roles.remarks]
 
 
 def _is_response_record(
-    column: pd.Series, kind: str, by_row: list[Flags], by_item: list[Flags]
+    column: pd.Series, kind: str, by_row: list[Flags], by_item: dict[Hashable, Flags]
 ) -> bool:
-    """Whether the column marks the unit nonrespondents, or is a flag for one item.
-
-    A grouping such as sex or school type can mark most of one item's gaps too, by routing, and
-    is still of use for the other items.
-    """
-    if named_like_fieldwork(column.name):
-        return gives_response_away(column, *by_row, *by_item, share=0.25)
+    """Whether the column marks the unit nonrespondents, or is a flag for one item."""
+    if any(named_like_fieldwork(column.name, item) for item in by_item):
+        return gives_response_away(column, *by_row, *by_item.values(), share=0.25)
     if kind != "binary":
         return gives_response_away(column, *by_row)
-    exact = gives_response_away(column, *by_item, share=0.98)
+    exact = gives_response_away(column, *by_item.values(), share=0.98)
     return exact or gives_response_away(column, *by_row, share=0)
-
-
-def _is_trend(data: pd.DataFrame, name: Hashable, declared: Declarations, roles: Roles) -> bool:
-    """Whether a column that numbers the rows is a measurement after all: an item follows it."""
-    if declared.column(name).kind or named_like_identifier(name) or not holds_numbers(data[name]):
-        return False
-    counter = as_numbers(data[name])
-    for item in (as_numbers(data[n]) for n in roles.items if holds_numbers(data[n])):
-        seen = ~np.isnan(item + counter)
-        varies = seen.sum() >= 5 and item[seen].std() > 0
-        if varies and np.corrcoef(item[seen], counter[seen])[0, 1] ** 2 > 0.5:
-            return True
-    return False
 
 
 def _design_predictors(data: pd.DataFrame, declared: Declarations, roles: Roles) -> list[Hashable]:

@@ -78,3 +78,15 @@ def _lack_of_fit(codes: Floats, answer: Floats) -> LevelEffects:
 def _mid_ranks(counts: Ints) -> Floats:
     """The rank of each distinct value, from −½ to ½."""
     return np.asarray((counts.cumsum() - counts / 2) / counts.sum() - 0.5)
+
+
+def dates_give_response_away(days: Floats, *blanks: Flags) -> bool:
+    """Whether most nonrespondents have a date that no respondent has, such as the closing day."""
+    known = ~np.isnan(days)
+    for blank in (own for own in blanks if (own & known).sum() >= 3 and (~own & known).any()):
+        theirs, seen = days[blank & known], days[~blank & known]
+        values, counts = np.unique(theirs, return_counts=True)
+        heap = (counts > max(2, 0.2 * len(theirs))) & ~np.isin(values, seen)
+        if counts[heap | (values < seen.min()) | (values > seen.max())].sum() > 0.5 * len(theirs):
+            return True
+    return False

@@ -1,111 +1,211 @@
-"""Finding the questions that were not asked of everyone, from the pattern of the gaps."""
+"""Finding the questions that were not asked of everyone, from the pattern of the gaps.
 
-import re
-from collections.abc import Hashable, Iterable, Iterator
+Rows that answer other items but almost never this one, in some levels or range of a filter, were
+routed past it. A record of who responded marks rows in the same way, and must be told apart.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mnarimpute.arrays import Flags, Floats
-from mnarimpute.expressions import quoted
-from mnarimpute.notices import Quote
-from mnarimpute.numeric import as_numbers, holds_numbers
+from mnarimpute.arrays import Flags
+from mnarimpute.expressions import Condition
+from mnarimpute.notices import notice
+from mnarimpute.table.codebook.conditions import Conditions, read_conditions
+from mnarimpute.table.codebook.declarations import Declarations, Doubt, Reading
+from mnarimpute.table.codebook.filters import MOST_LEVELS, STRAYS, Filter, Silence
+from mnarimpute.table.codebook.kinds import FEW_LEVELS
+from mnarimpute.table.codebook.naming import named_like_fieldwork, names_topic
+from mnarimpute.table.codebook.refusals import is_refusal
+from mnarimpute.table.column import CATEGORICAL_KINDS, NUMERIC_KINDS
 
-_NEGATIVES = {"no", "n", "none", "never", "false", "0", "0.0"}
-_FILLERS = {"any", "did", "does", "has", "have", "is", "own", "owns"}
-_FIELDWORK = re.compile(
-    r"resp|answer|complet|return|particip|observ|miss|status|interview|contact|flag|mode\b|"
-    r"weight|wgt|^wt"
-)
-FEWEST_UNASKED = 50
+SAMPLE = 20_000  # rows on which filters are shortlisted
+EXACT = 0.02  # a filter matches some gaps exactly if it misses under this share of them
 
 
-class Filter(NamedTuple):
-    """A column whose "no" or 0 might skip other questions."""
-
-    name: Hashable
+class Skip(NamedTuple):
+    item: Hashable
     condition: str
-    binary: bool
-    skipped: Flags
-    asked: Flags
+    unasked: Flags
+    doubt: Doubt | None  # if the data cannot tell it from nonresponse
 
 
-def named_like_fieldwork(name: Hashable) -> bool:
-    """Whether the name is that of a record of the survey, such as "responded" or "status"."""
-    return bool(_FIELDWORK.search(str(name).lower()))
+class Others(NamedTuple):
+    """What each row has of the other columns with gaps."""
+
+    responded: Flags  # whether it has any
+    main_share: np.ndarray  # of the items that have more than a few gaps
+    main_count: int
 
 
-def as_filter(column: pd.Series, kind: str) -> Filter | None:
-    """The column as a filter, unless it has no such value or is named like a fieldwork record."""
-    if kind not in ("binary", "amount", "count") or named_like_fieldwork(column.name):
+def main_items(blanks: Flags) -> Flags:
+    """All but the items with only a few gaps, which may be covariates that nonrespondents have."""
+    shares = blanks.mean(axis=0)
+    return np.asarray(shares >= min(0.05, 0.2 * shares.max()))
+
+
+def find_skips(
+    data: pd.DataFrame,
+    items: list[Hashable],
+    gappy: list[Hashable],
+    kinds: Mapping[Hashable, str],
+    declared: Declarations,
+) -> Iterator[Skip]:
+    """The skip of each item, and of each `gappy` covariate, for which none is declared."""
+    usable = [
+        name
+        for name in data
+        if kinds[name] in NUMERIC_KINDS + CATEGORICAL_KINDS
+        and declared.design.get(name, "strata") == "strata"
+    ]
+    answers = np.array([data[name].notna() for name in items + gappy]).T
+    main = np.append(main_items(~answers[:, : len(items)]), np.zeros(len(gappy), bool))
+    counts, main_counts = answers.sum(axis=1), answers[:, main].sum(axis=1)
+    stated = {name: own.applies for name, own in declared.columns.items() if own.applies}
+    texts = {name: text for name, text in stated.items() if text != "always"}
+    conditions = dict(read_conditions(texts, data))
+    shortlist = _shortlist(data, usable, answers)
+    filters = {name: Filter.of(data[name]) for own in shortlist for name in own}
+    unasked = {name: own.fails(data) for name, own in conditions.items()}
+    for j in np.argsort(-answers.sum(axis=0), kind="stable"):  # a filter comes before its items
+        item, answered, count = (items + gappy)[j], answers[:, j], int(main.sum() - main[j])
+        if item in stated or answered.all():
+            continue
+        share = (main_counts - answered * main[j]) / max(count, 1)
+        allowed = [
+            own
+            for own in map(filters.__getitem__, shortlist[j])
+            if not _depends(own.name, item, conditions)
+            and np.mean(own.codes[answered] < 0) < 0.5
+            and np.sum(answered & unasked.get(own.name, False)) <= STRAYS * answered.sum()
+        ]
+        others = Others(counts - answered > 0, share, count)
+        if found := _skip(item, data, answered, others, allowed, declared):
+            conditions[item], unasked[item] = (
+                Condition(found.condition, data.columns),
+                found.unasked,
+            )
+            yield found
+
+
+def _shortlist(data: pd.DataFrame, names: list[Hashable], answered: Flags) -> list[list[Hashable]]:
+    """For each item, the columns that are worth trying as its filter."""
+    rows, shortlist = (
+        slice(None, None, len(data) // SAMPLE + 1),
+        [list[Hashable]() for _ in answered.T],
+    )
+    for name in names:
+        own = Filter.of(data[name].iloc[rows])
+        if 1 < len(own.levels) <= (np.inf if own.numeric else MOST_LEVELS):
+            for j in np.flatnonzero(own.may_silence(answered[rows])):
+                shortlist[j].append(name)
+    return shortlist
+
+
+def _depends(name: Hashable, item: Hashable, conditions: Conditions) -> bool:
+    reads = conditions[name].columns if name in conditions else ()
+    return name == item or any(_depends(other, item, conditions) for other in reads)
+
+
+def _skip(
+    item: Hashable,
+    data: pd.DataFrame,
+    answered: Flags,
+    others: Others,
+    filters: list[Filter],
+    declared: Declarations,
+) -> Skip | None:
+    """Take the filter that explains most of the gaps, then search the rows that it leaves."""
+    parts, unasked, unsure = list[str](), np.zeros(len(data), bool), False
+    while True:
+        verdicts = [
+            (own, sure)
+            for filter in filters
+            for own, sure in _verdict(filter, item, answered, ~unasked, others, declared)
+            if not _is_property_of(filter, data[item])
+        ]
+        if not verdicts:
+            break
+        explained = np.array([np.sum(own.rows & ~unasked & ~answered) for own, _ in verdicts])
+        near = (verdicts[k] for k in np.flatnonzero(explained >= 0.98 * explained.max()))
+        best, sure = min(near, key=lambda own: (not own[1], len(own[0].filter.levels)))
+        parts, unasked, unsure = [*parts, best.condition], unasked | best.rows, unsure or not sure
+    if not parts:
         return None
-    if holds_numbers(column):
-        no, skipped = 0, as_numbers(column) == 0
-    else:
-        codes, labels = pd.factorize(column)
-        noes = [k for k, label in enumerate(labels) if str(label).strip().lower() in _NEGATIVES]
-        if len(noes) != 1:
-            return None
-        no, skipped = labels.tolist()[noes[0]], codes == noes[0]
-    if skipped.sum() < 3:
-        return None
-    asked = ~skipped & column.notna().to_numpy()
-    return Filter(column.name, f"{quoted(column.name)} != {no!r}", kind == "binary", skipped, asked)
+    condition = " and ".join(parts)
+    told = notice("skip or gap", column=item, condition=condition)
+    readings = [
+        Reading("it was asked only there", "applies", condition),
+        Reading("the other rows did not respond, and are to be imputed", "applies", "always"),
+    ]
+    return Skip(item, condition, unasked, Doubt(item, told, readings) if unsure else None)
 
 
-def skip_condition(
-    name: Hashable, blank: Flags, others_answered: Floats, filters: Iterable[Filter]
-) -> Quote | None:
-    """The condition under which an item applies, by the filter that explains most of its gaps.
+def _verdict(
+    filter: Filter,
+    item: Hashable,
+    answered: Flags,
+    open_: Flags,
+    others: Others,
+    declared: Declarations,
+) -> Iterator[tuple[Silence, bool]]:
+    """The filter's silence unless it is nonresponse, and whether it is surely a skip."""
+    fieldwork = named_like_fieldwork(filter.name, item)
+    linked = names_topic(filter.name, item) and not fieldwork
+    silence = filter.silence(answered, open_ & others.responded, linked=linked)
+    witnessed = silence is not None  # by the other answers of its rows
+    if not witnessed and filter.name not in declared.design:
+        silence = filter.silence(answered, open_, linked=linked)
+    if silence is None:
+        return
+    silent, gaps = silence.rows & open_, open_ & ~answered
+    exact = _covers(silent, gaps)
+    complete = bool((filter.codes[: len(answered) - declared.added] >= 0).all())
+    flag_like = len(filter.levels) == 2 and set(filter.levels.tolist()) == {0, 1}
+    answers_main = others.main_share[silent].mean() > 0.5
+    if linked:
+        yield silence, True
+    elif fieldwork and (exact or not answers_main):
+        return
+    elif not witnessed:
+        if _may_be_routed(silence, gaps & ~others.responded, others, flag_like):
+            yield silence, False
+    elif not (complete and exact and _marks_nonrespondents(silent, open_ & ~others.responded)):
+        yield silence, not (complete and flag_like and (exact or not answers_main))
 
-    `others_answered` is each row's share of the other main items that have answers.
-    """
-    fitting = (f for f in filters if f.name != name and _skips(f, name, blank, others_answered))
-    best = max(fitting, key=lambda f: f.skipped.sum(), default=None)
-    return best and Quote(best.condition, int(best.skipped.sum()), f"{quoted(best.name)} != …")
+
+def _may_be_routed(silence: Silence, unit: Flags, others: Others, flag_like: bool) -> bool:
+    """Rows that answered nothing are unit nonrespondents, unless a filter is as likely."""
+    filter, levels, exact = (
+        silence.filter,
+        silence.filter.levels[silence.levels],
+        _covers(silence.rows, unit),
+    )
+    if others.main_count >= 2 and silence.rows[unit].mean() < 0.8:
+        return False  # a group in which nobody responded
+    if filter.numeric and len(filter.levels) > 5:
+        if levels.tolist() == [0]:
+            return not (exact and others.main_count)  # such as the length of the interview
+        # A lower age limit is common. Without answers at large values, a trend is followed.
+        return bool(
+            silence.levels[0] and not (filter.levels % 1).any() and filter.levels[-1] <= 120
+        )
+    return not (exact and (flag_like or any(map(is_refusal, levels))))
 
 
-def _skips(filter: Filter, name: Hashable, blank: Flags, others_answered: Floats) -> bool:
-    """Unless their names show the link, the filter must be told from a response flag."""
-    if not blank[filter.skipped].all() or blank[filter.asked].all():
+def _covers(silent: Flags, gaps: Flags) -> bool:
+    return bool(np.sum(gaps & ~silent) <= EXACT * gaps.sum() and np.sum(gaps & ~silent) <= 2)
+
+
+def _marks_nonrespondents(silent: Flags, unit: Flags) -> bool:
+    """Whether the rows with no other answer are nearly all silent, as under a response flag."""
+    return bool(silent.mean() ** np.sum(unit & silent) < 1e-3 and silent[unit].mean() > 0.9)
+
+
+def _is_property_of(filter: Filter, item: pd.Series) -> bool:
+    """Whether the item has one value in each of many groups, as a household's rent has."""
+    if len(filter.levels) <= FEW_LEVELS or len(filter.levels) > MOST_LEVELS:
         return False
-    if _names_topic(filter.name, name):
-        return True
-    responded = (others_answered > 0) | ~blank
-    explained = np.count_nonzero(filter.skipped & responded)
-    if explained < 5 or blank[responded].mean() ** explained > 1e-6:
-        return False
-    if others_answered[filter.skipped].mean() <= 0.5:
-        return False
-    if filter.binary:  # a flag for this item would match its gaps exactly
-        return bool(blank[filter.asked & responded].any())
-    return bool(explained >= 0.5 * np.count_nonzero(blank & responded))
-
-
-def _names_topic(filter: Hashable, item: Hashable) -> bool:
-    """Whether the filter's name is the item's topic, as "exports" is for "export_value"."""
-    topic, words = _stems(filter) - _FILLERS, _stems(item)
-    return bool(topic) and topic <= words and min(map(len, topic)) >= 3
-
-
-def _stems(name: Hashable) -> set[str]:
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", str(name))
-    return {w if w in _FILLERS else w.removesuffix("s")[:5] for w in map(str.lower, words)}
-
-
-def sharp_cuts(column: pd.Series, blanks: Flags) -> Iterator[tuple[int, str, int]]:
-    """Items that stop being answered at a value of a column of whole numbers, such as an age.
-
-    Yields an item's position in `blanks`, the condition under which it has answers, and how many
-    rows are at that limit.
-    """
-    values, responded = as_numbers(column), ~blanks.all(axis=1)
-    for j, blank in enumerate(blanks.T):
-        seen = values[~blank]
-        ends = ((">=", -1, np.fmin.reduce(seen)), ("<=", 1, np.fmax.reduce(seen)))
-        for relation, side, end in ends:
-            unasked = np.count_nonzero(responded & (side * values > side * end))
-            at_end = ~blank[responded & (values == end)]
-            if unasked >= FEWEST_UNASKED and at_end.sum() >= 5 and at_end.mean() >= 0.05:
-                yield j, f"{quoted(column.name)} {relation} {end:.15g}", len(at_end)
+    return bool(item.groupby(filter.codes).nunique().max() == 1)

@@ -11,10 +11,11 @@ from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError
 from mnarimpute.numeric import as_numbers, holds_numbers
 from mnarimpute.phrases import declaration
-from mnarimpute.table.codebook.codes import boundless
 from mnarimpute.table.codebook.kinds import ends_abruptly
+from mnarimpute.table.codebook.misreading import boundless
 from mnarimpute.table.codebook.support import Support
 from mnarimpute.table.column import NUMERIC_KINDS, Column
+from mnarimpute.table.dates import as_days
 
 MOST_LEVELS = 5_000
 
@@ -30,6 +31,10 @@ class Variable:
 
     @classmethod
     def of(cls, column: pd.Series, kind: str, declared: Column) -> Self:
+        if kind == "date":  # only ever a covariate
+            return cls(
+                column.name, kind, None, Support(-np.inf, np.inf, -np.inf, None, np.empty(0))
+            )
         if kind in NUMERIC_KINDS or (kind != "nominal" and holds_numbers(column)):
             values = _checked_numbers(column, kind, declared)
             bounds = declared.limits or (_walls(values) if kind == "bounded" else None)
@@ -51,6 +56,9 @@ class Variable:
 
     def numbers(self, column: pd.Series) -> Floats:
         """The column as floats, with NaN for blanks and for labels never seen."""
+        if self.kind == "date":
+            days = as_days(column)
+            return np.full(len(column), np.nan) if days is None else days
         if self.labels is None:
             return as_numbers(column)
         codes, distinct = pd.factorize(column)

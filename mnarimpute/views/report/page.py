@@ -46,7 +46,9 @@ def render(found: Findings, title: str, plan: Plan | None, screening: Screening 
     under, tried = by_scenario(found.table, found.headline), found.table.index.unique("scenario")
     plotted, shown = _extreme_scenarios(found, under["estimate"]), set(terms)
     notes = [disclosed(note, rows.min_rows, shown) for note in (*fit.warnings, *found.warnings)]
-    summary = column_summary(fit.constraints, fit.model.describe, rows.min_rows)
+    summary = column_summary(
+        fit.constraints, fit.arguments["columns"], fit.model.describe, rows.min_rows
+    )
     unused, diagnostics = summary["role"] == "passed through", fit.diagnostics()
     drawn = _plots_of_rows(found, plotted)
     if terms:
