@@ -15,7 +15,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Reordering sums lets loops vectorise. Infinities and NaN keep their meaning: bounds rely on them.
 _ARITHMETIC = {"reassoc", "contract", "arcp", "nsz"}
 _SLOW: list[Any] = []
-SHARED = ("addressed", "arrays", "compiled")  # all that a kernel may use outside its own folder
+# All that a file of kernels may import from outside its own folder.
+SHARED = ("addressed", "arrays", "compiled", "jobs")
 
 
 def _compiler(**options: object) -> Callable[[Function], Function]:

@@ -52,39 +52,26 @@ def _apart_at_the_end(values: Floats, counts: Ints) -> Floats:
 def _stand_apart(body: Floats, body_counts: Ints, codes: Floats, counts: Ints) -> bool:
     """The gap is measured in the widest of the body's last steps, which grow along a tail."""
     gap, span, rows = abs(codes[0] - body[-1]), abs(body[-1] - body[0]), counts.sum()
-    steps = gap / np.abs(np.diff(body[-6:])).max()
+    steps, last = gap / np.abs(np.diff(body[-6:])).max(), body_counts[-6:]
     if all(map(_is_conventional, codes)) and not 0 < codes[0] < min(body[-1], 10):
-        far = (
-            gap > 3 * span
-            and (rows > 2 or all(_NINES.fullmatch(f"{abs(c):.15g}") and abs(c) > 90 for c in codes))
-            and len(body) > len(codes)
-        )
+        nines = all(abs(code) > 90 and _NINES.fullmatch(f"{abs(code):.15g}") for code in codes)
+        far = gap > 3 * span and (rows > 2 or nines) and len(body) > len(codes)
         # A scale that ends while still common has no stragglers. A thinning tail would spread
         # its rows over the gap, and not put them all on one value.
-        abrupt = (
-            steps >= 3
-            and body_counts[-1] >= max(10, body_counts[-2] / 4)
-            and abs(codes).max() < 100
-        )
-        towering = counts.max() >= max(4, 2 * np.median(body_counts[-6:])) or steps >= 4
-        unlikely = (counts - 1).sum() * math.log(max(steps, 1)) > RARE + (rows < 5)
-        heaped = steps >= 2 and gap > span / 20 and towering and unlikely
-        return bool(far or abrupt or heaped)
-    plain = (codes % 10).any()
-    if (
-        len(codes) > 2 - plain
-        or (codes % 1).any()
-        or counts.min() < max(5, 0.01 * body_counts.sum())
-    ):
-        return False
-    if rows > body_counts.sum() / 3:
+        abrupt = steps >= 3 and last[-1] >= max(10, last[-2] / 4) and abs(codes).max() < 100
+        heaped = counts.mean() >= 3 and (counts.max() >= 2 * np.median(last) or gap > span / 10)
+        unlikely = steps >= 2 and (counts - 1).sum() * math.log(steps) > RARE + (rows < 5)
+        return bool(far or abrupt or (heaped and unlikely and gap > span / 20))
+    round_ = not (codes % 10).any()
+    few = max(5, 0.01 * body_counts.sum()) <= counts.min() and rows <= body_counts.sum() / 3
+    if not few or len(codes) > 1 + round_ or (codes % 1).any() or len(body) < 4:
         return False
     if codes[-1] == 0:
         return len(codes) == 1 and steps > 3 and _cannot_be_zero(body, body_counts, rows)
     if min(body[-6:].min(), codes[0]) > 0:  # round amounts thin out in proportion
         ratios = np.abs(np.diff(np.log([*body[-6:], codes[0]])))
         steps = min(steps, 2 * ratios[-1] / ratios[:-1].max())
-    return bool(len(body) >= 4 and steps > 4 and gap > span * (3 if plain else 0.5))
+    return bool(steps > 4 and gap > span * (0.5 if round_ else 3))
 
 
 def _cannot_be_zero(body: Floats, counts: Ints, zeros: int) -> bool:
@@ -120,7 +107,7 @@ def _negatives(values: Floats, counts: Ints) -> Floats:
         return values[:0]  # a scale such as -2 to 2
     roots = np.sqrt(counts[: k + 2])
     tapers = (np.diff(roots) > -0.7).all() and roots[0] < 0.85 * roots[-2:].max()
-    heaped = counts[0] >= (3 if apart else 5) or codes[-1] < -5 - 3 * np.diff(rest[:6]).max()
+    heaped = counts[0] >= (3 if apart else 8) or codes[-1] < -5 - 3 * np.diff(rest[:6]).max()
     return codes if heaped and (apart or not tapers) else values[:0]
 
 

@@ -183,7 +183,9 @@ def _may_be_routed(silence: Silence, unit: Flags, others: Others, flag_like: boo
         silence.filter.levels[silence.levels],
         _covers(silence.rows, unit),
     )
-    if others.main_count >= 2 and silence.rows[unit].mean() < 0.8:
+    if silence.rows.mean() < 0.1 or silence.rows[unit].mean() < (
+        0.8 if others.main_count > 1 else 0.5
+    ):
         return False  # a group in which nobody responded
     if filter.numeric and len(filter.levels) > 5:
         if levels.tolist() == [0]:
