@@ -57,7 +57,7 @@ class Imputations(Sequence[pd.DataFrame]):
         )
 
     def _repr_html_(self) -> str:
-        return as_html(repr(self), self.achieved())
+        return as_html(repr(self), self.achieved(), self.warnings)
 
     @property
     def nests(self) -> int | None:
@@ -94,11 +94,13 @@ class Imputations(Sequence[pd.DataFrame]):
 
         A row for each column, or for each level of a category: the cells `imputed`, those that
         the scenario `touched`, their mean under `mar` and under the `scenario`, and the `change`.
+        The means are of the cells touched, or of all the imputed cells if none was.
         """
         rows = {}
         for name, span in self.incomplete.spans.items():
             variable = self.incomplete.codebook.variables[name]
-            pair = self.under_mar[:, span], self.cells[:, span]
+            shown = self.reached[span] if self.reached[span].any() else slice(None)
+            pair = self.under_mar[:, span][:, shown], self.cells[:, span][:, shown]
             terms: dict[Hashable, tuple[Any, ...]] = {name: pair}
             if variable.labels is not None:
                 levels = enumerate(variable.labels)
@@ -133,6 +135,13 @@ class Imputations(Sequence[pd.DataFrame]):
         require_columns([column], self.incomplete.spans, "imputed cells")
         cells = self.under_mar if mar else self.cells
         return self.incomplete.gap_rows(column), cells[:, self.incomplete.spans[column]]
+
+    def gaps(self, column: Hashable) -> Flags:
+        """For each row of the table, whether its cell in a column is imputed."""
+        rows = np.zeros(len(self.incomplete.data), bool)
+        if column in self.incomplete.spans:
+            rows[self.incomplete.gap_rows(column)] = True
+        return rows
 
     def table(self, index: int, columns: Sequence[Hashable] | None = None) -> pd.DataFrame:
         """One completed table, or some of its columns."""

@@ -1,6 +1,7 @@
 """Running estimands, or the user's function, on completed tables."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import accumulate, compress
 from typing import Any
@@ -91,9 +92,7 @@ def prepare(tables: Tables, estimands: list[Estimand], sample: ResolvedDesign) -
 
 def _results(tables: Tables, asked: list[Estimand], sample: ResolvedDesign) -> Iterator[Estimates]:
     estimators = prepare(tables, asked, sample)
-    models = [estimand for estimand in asked if isinstance(estimand, Regression)]
-    prefixes: dict[Estimand, str] = {model: _prefix(model) for model in models if len(models) > 1}
-    terms = [own.terms(prefixes.get(e, "")) for e, own in zip(asked, estimators, strict=True)]
+    terms = [own.terms(prefix_of(e, asked)) for e, own in zip(asked, estimators, strict=True)]
     every_term = tuple(term for own in terms for term in own)
     require_few_terms(len(every_term), "The list of estimands")
 
@@ -103,20 +102,34 @@ def _results(tables: Tables, asked: list[Estimand], sample: ResolvedDesign) -> I
         if imputed or index == 0:
             parts = [estimator.compute(index) for estimator in estimators]
             for part, own in zip(parts, terms, strict=True):
-                lone = np.reshape(part.lone, (-1, 1))
-                for kind, flags in ("largest value", part.largest), ("one sampling unit", lone):
-                    flagged = compress(own, np.broadcast_to(flags, part.values.shape).flat)
-                    doubts |= dict.fromkeys(flagged, kind)
-            values = np.concatenate([part.values.ravel() for part in parts])
-            df = np.concatenate([part.df.repeat(part.values.shape[1]) for part in parts])
-            result = Estimates.of_one(every_term, values, _covariance(parts, sample), df)
+                for kind, flags in part.doubts().items():
+                    doubts |= dict.fromkeys(compress(own, flags), kind)
+            result = flatten(every_term, parts, _covariance(parts, sample))
             del parts  # their scores are as long as the table
         yield result
     for kind in dict.fromkeys(doubts.values()):
         warn(notice(kind, terms=[term for term in doubts if doubts[term] == kind]))
 
 
-def _prefix(model: Regression) -> str:
+def flatten(terms: Sequence[Term], parts: list[Linearised], covariance: Floats) -> Estimates:
+    """One table's results. A variance that is known to be too small is blanked, in place."""
+    values = np.concatenate([part.values.ravel() for part in parts])
+    df = np.concatenate([part.df.repeat(part.values.shape[1]) for part in parts])
+    unknown = np.concatenate([np.any([*part.doubts().values()], axis=0) for part in parts])
+    covariance[unknown] = covariance[:, unknown] = np.nan
+    basis = [
+        np.full((part.values.size, 3), np.nan)
+        if part.basis is None
+        else part.basis.repeat(part.values.shape[1], axis=0)
+        for part in parts
+    ]
+    return replace(Estimates.of_one(terms, values, covariance, df), basis=np.concatenate(basis))
+
+
+def prefix_of(model: Estimand, asked: Sequence[Estimand]) -> str:
+    """What tells a regression's terms from those of the others in a list."""
+    if not isinstance(model, Regression) or sum(isinstance(e, Regression) for e in asked) < 2:
+        return ""
     return f"{model.formula}{'' if model.family == 'gaussian' else f' ({model.family})'}: "
 
 

@@ -111,7 +111,7 @@ class Design:
                 f"Every weight in {self.weights!r} is zero. Name the column of sampling weights."
             )
         weighted = self.weights is not None or bool(sizes)
-        return ResolvedDesign(weights, tuple(stages), certain, weighted, simple=not self.columns)
+        return ResolvedDesign(weights, tuple(stages), certain, weighted, not self.columns, reached)
 
     def _names(self, role: str) -> tuple[str, ...]:
         return as_names(getattr(self, role), role)

@@ -17,10 +17,11 @@ from mnarimpute.inference.variance import ResolvedDesign, Scores
 class DomainRows:
     """The rows of one completed table, shared out among the domains."""
 
-    def __init__(self, sample: ResolvedDesign, inside: Flags, domain: Ints, count: int) -> None:
-        """`domain` numbers each row's domain, and is 0 for a row that is not `inside` any."""
-        self.sample, self.inside, self.domain, self.count = sample, inside, domain, count
-        self.weights = sample.weights * inside
+    def __init__(self, sample: ResolvedDesign, listed: Flags, domain: Ints, count: int) -> None:
+        """`domain` numbers each row's domain, and is 0 for a row that is not `listed` in any."""
+        self.sample, self.listed, self.domain, self.count = sample, listed, domain, count
+        self.inside = listed & (sample.weights > 0)
+        self.weights = sample.weights * listed
         sizes = self.sum(self.weights)
         self.sizes = np.where(sizes > 0, sizes, np.nan)
         units, strata = self._count_units()
@@ -30,7 +31,7 @@ class DomainRows:
 
     @classmethod
     def everyone(cls, sample: ResolvedDesign) -> "DomainRows":
-        return cls(sample, sample.weights > 0, np.zeros(sample.weights.size, np.int64), 1)
+        return cls(sample, sample.weights >= 0, np.zeros(sample.weights.size, np.int64), 1)
 
     @cached_property
     def members(self) -> list[Ints]:
@@ -42,12 +43,15 @@ class DomainRows:
 
     @cached_property
     def inflation(self) -> Floats:
-        """Gives each `averaged` group the mean variance of the others that a domain has rows in."""
+        """Gives each `averaged` group the mean variance of the others that a domain has rows in.
+
+        A group whose rows all have weight 0 counts among them, as it does in R's survey package.
+        """
         factors = np.ones((len(self.sample.stages), self.count))
         for stage, factor in zip(self.sample.stages, factors, strict=True):
             if stage.averaged.any():
-                group = stage.group[stage.unit][self.inside]
-                group, met = self._pairs(group, self.domain[self.inside])
+                group = stage.group[stage.unit][self.listed]
+                group, met = self._pairs(group, self.domain[self.listed])
                 others = np.bincount(met, ~stage.averaged[group], self.count)
                 factor[:] = np.bincount(met, minlength=self.count) / np.maximum(others, 1)
         return factors
@@ -93,7 +97,6 @@ class Domains:
 
     def __init__(self, columns: ColumnReader, sample: ResolvedDesign, by: tuple[Hashable, ...]):
         self.columns, self.sample, self.by = columns, sample, by
-        self._weighed = sample.weights > 0
         self._fixed = len(columns.distinct(by)) == 1
         self._last: tuple[Flags, DomainRows] | None = None
         self.labels: list[Levels] = [()]
@@ -102,7 +105,8 @@ class Domains:
             self._shape = [max(len(values), 1) for values in levels]
             if math.prod(self._shape) >= 2**62:
                 raise DataError(f"by={list(by)} has too many combinations. Name fewer columns.")
-            met = [pd.unique(self._combinations(index)) for index in columns.distinct(by)]
+            weighed = sample.weights > 0
+            met = [pd.unique(self._combinations(index)[weighed]) for index in columns.distinct(by)]
             self._keys = np.setdiff1d(np.concatenate(met), [-1])
             if not self._keys.size:
                 raise DataError(f"No row with a weight has a value for by={list(by)}.")
@@ -115,15 +119,16 @@ class Domains:
         """The domains of one imputation, without the rows that are `blank`."""
         if self._fixed and self._last and np.array_equal(blank, self._last[0]):
             return self._last[1]
-        inside, domain = self._weighed & ~blank, np.zeros(blank.size, np.int64)
+        listed, domain = ~blank, np.zeros(blank.size, np.int64)
         if self.by:
             keys = self._combinations(index)
-            inside &= keys >= 0
-            domain = np.searchsorted(self._keys, keys) * inside
-        self._last = blank, DomainRows(self.sample, inside, domain, len(self.labels))
+            domain = np.searchsorted(self._keys, keys)
+            listed &= self._keys.take(domain, mode="clip") == keys
+            domain *= listed
+        self._last = blank, DomainRows(self.sample, listed, domain, len(self.labels))
         return self._last[1]
 
     def _combinations(self, index: int) -> Ints:
         codes = [self.columns.codes(name, index) for name in self.by]
         keys = np.ravel_multi_index(codes, self._shape, mode="clip")
-        return np.where(self._weighed & (np.min(codes, axis=0) >= 0), keys, -1)
+        return np.where(np.min(codes, axis=0) >= 0, keys, -1)

@@ -12,6 +12,8 @@ from mnarimpute.arrays import Flags, Floats
 from mnarimpute.errors import DataError, SettingError, require_columns
 from mnarimpute.inference.design import ColumnNames, as_names
 from mnarimpute.inference.domains import DomainRows, Domains
+from mnarimpute.inference.shares import share_basis
+from mnarimpute.inference.tables import ColumnReader
 from mnarimpute.inference.terms import Term, require_few_terms
 from mnarimpute.inference.variance import Scores
 from mnarimpute.phrases import level_label
@@ -27,6 +29,12 @@ class Linearised(NamedTuple):
     covariance: Floats | None = None  # (domains, p, p), from the model
     lone: Flags | bool = False  # (domains,) those that lie in one sampling unit
     largest: Flags | bool = False  # (domains, p) quantiles that are the sample's largest value
+    basis: Floats | None = None  # (domains, 3) a `ShareBasis`, if the values are shares
+
+    def doubts(self) -> dict[str, Flags]:
+        """The terms whose variance the sample cannot show, by the notice that says why."""
+        kinds = {"largest value": self.largest, "one sampling unit": np.reshape(self.lone, (-1, 1))}
+        return {k: np.broadcast_to(own, self.values.shape).ravel() for k, own in kinds.items()}
 
 
 class Estimator(NamedTuple):
@@ -89,15 +97,18 @@ class Total(Estimand):
 
 @dataclass(frozen=True)
 class Mean(Estimand):
-    """Σ w y / Σ w."""
+    """Σ w y / Σ w. The mean of a 0/1 or boolean column is a share, and has a share's interval."""
 
     y: str
 
     def estimator(self, domains: Domains) -> Estimator:
+        is_share = domains.columns.is_indicator(self.y)
+        imputed = domains.columns.imputed_rows([self.y, *domains.by]) if is_share else None
+
         def compute(index: int) -> Linearised:
             y = domains.columns.numbers(self.y, index)
             split = domains.split(index, np.isnan(y))
-            return _ratio(split, split.weigh(y), split.weights, split.sizes)
+            return _ratio(split, split.weigh(y), split.weights, split.sizes, imputed)
 
         return Estimator(domains, [Term.of("mean", str(self.y), [self.y])], compute)
 
@@ -109,7 +120,16 @@ class Ratio(Estimand):
     y: str
     x: str
 
+    def _is_share(self, read: ColumnReader) -> bool:
+        """Whether y marks some of the rows that x marks."""
+        names = self.y, self.x
+        beyond = (read.numbers(self.y, t) > read.numbers(self.x, t) for t in read.distinct(names))
+        return all(map(read.is_indicator, names)) and not any(rows.any() for rows in beyond)
+
     def estimator(self, domains: Domains) -> Estimator:
+        is_share = self._is_share(domains.columns)
+        imputed = domains.columns.imputed_rows([self.y, self.x, *domains.by]) if is_share else None
+
         def compute(index: int) -> Linearised:
             y, x = domains.columns.numbers(self.y, index), domains.columns.numbers(self.x, index)
             split = domains.split(index, np.isnan(y) | np.isnan(x))
@@ -117,16 +137,21 @@ class Ratio(Estimand):
             totals = split.sum(below)
             if split.inside.any() and not totals.any():
                 raise DataError(f"The total of {self.x!r} is zero, so nothing has a ratio to it.")
-            return _ratio(split, split.weigh(y), below, np.where(totals == 0, np.nan, totals))
+            totals[totals == 0] = np.nan
+            return _ratio(split, split.weigh(y), below, totals, imputed)
 
         term = Term.of("ratio", f"{self.y}/{self.x}", [self.y, self.x])
         return Estimator(domains, [term], compute)
 
 
-def _ratio(split: DomainRows, above: Floats, below: Floats, denominators: Floats) -> Linearised:
+def _ratio(
+    split: DomainRows, above: Floats, below: Floats, denominators: Floats, imputed: Flags | None
+) -> Linearised:
+    """The `imputed` rows are given only if the ratio is a share."""
     ratios = split.sum(above) / denominators
     scores = split.scores((above - split.per_row(ratios) * below) * split.per_row(1 / denominators))
-    return Linearised(ratios[:, None], split.df, scores, lone=split.lone)
+    basis = None if imputed is None else share_basis(split, below, imputed)
+    return Linearised(ratios[:, None], split.df, scores, lone=split.lone, basis=basis)
 
 
 @dataclass(frozen=True)
@@ -139,6 +164,7 @@ class Proportion(Estimand):
         levels = domains.columns.levels(self.y)
         if not (p := len(levels)):
             raise DataError(f"Column {self.y!r} is blank in every row, so it has no proportions.")
+        imputed = domains.columns.imputed_rows([self.y, *domains.by])
 
         def compute(index: int) -> Linearised:
             codes = domains.columns.codes(self.y, index)
@@ -149,7 +175,8 @@ class Proportion(Estimand):
             shares = counts / sizes
             jacobian = np.nan_to_num((np.eye(p) - shares[:, :, None]) / sizes[:, :, None])
             scores = Scores(split.weights[None], cell, counts.size, split.inflation)
-            return Linearised(shares, split.df, scores, jacobian, lone=split.lone)
+            basis = share_basis(split, split.weights, imputed)
+            return Linearised(shares, split.df, scores, jacobian, lone=split.lone, basis=basis)
 
         terms = [Term.of("proportion", f"{self.y}={level_label(v)}", [self.y], v) for v in levels]
         return Estimator(domains, terms, compute)

@@ -76,6 +76,9 @@ def _tested_terms(estimates: Estimates, used: list[int]) -> tuple[Floats, Floats
     if np.isnan(values).any():
         term = estimates.terms[used[np.isnan(values).any(axis=0).argmax()]]
         raise DataError(f"Some imputations have no estimate of {term!r}, so it cannot be tested.")
+    if (blank := np.isnan(within.diagonal())).any():
+        term = estimates.terms[used[blank.argmax()]]
+        raise DataError(f"{term!r} has no standard error, so it cannot be tested.")
     if np.isnan(within).any():
         first, second = (estimates.terms[used[j]] for j in np.argwhere(np.isnan(within))[0])
         raise DataError(

@@ -10,6 +10,7 @@ import pandas as pd
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError, require_choice, require_count
 from mnarimpute.inference.results import Estimates, read_pair, stack
+from mnarimpute.inference.shares import ShareBasis, clopper_pearson, effective_size, has_no_variance
 from mnarimpute.inference.terms import Term, TermsByLabel
 from mnarimpute.notices import notice, warn
 
@@ -86,6 +87,8 @@ def combine(
     if rule != "reiter":
         df = barnard_rubin(df, 1 - missing, estimates.df_complete)
     fmi = missing + (1 - missing) * 2 / (df + 3)
+    # For an estimand that no imputation changes, the df would pass for missing information.
+    fmi[(missing == 0) & np.array([isinstance(term, Term) for term in estimates.terms])] = 0
     mc_error = np.sqrt(parts[0].variance() / len(parts[0].deviations))
     return results_table(estimates, total, df, level, fmi, mc_error)
 
@@ -93,7 +96,7 @@ def combine(
 def results_table(
     estimates: Estimates, total: Floats, df: Floats, level: float, fmi: Any = 0, mc_error: Any = 0
 ) -> pd.DataFrame:
-    """Add the t interval and the two-sided test of zero."""
+    """Add the interval and the two-sided test of zero. Only a share's are not Student's."""
     from scipy.special import stdtr, stdtrit
 
     require_level(level)
@@ -102,12 +105,22 @@ def results_table(
     margin = stdtrit(df, (1 + level) / 2) * error
     with np.errstate(divide="ignore", invalid="ignore"):
         p_value = 2 * stdtr(df, -np.abs(np.where(value == 0, 0, value / error)))
-    columns = value, error, df, value - margin, value + margin, p_value, fmi, mc_error
+    lower, upper, index = value - margin, value + margin, estimates.index
+    terms = TermsByLabel({str(term): term for term in estimates.terms if isinstance(term, Term)})
+    if estimates.basis is not None:
+        basis, share = ShareBasis(*estimates.basis.T), np.clip(value, 0, 1)
+        shares = ~np.isnan(basis.rows)
+        ends = clopper_pearson(share, effective_size(share, total, df, basis, level), level)
+        lower, upper = np.where(shares, ends, (lower, upper))
+        # One case refutes a share of zero, so doubt is left only where a table has none.
+        p_value = np.where(shares, (estimates.values == 0).mean(axis=0), p_value)
+        fmi = np.where(shares & has_no_variance(share, total, basis), basis.imputed, fmi)
+        terms.bases = dict(zip(index[shares], estimates.basis[shares].tolist(), strict=True))
+    columns = value, error, df, lower, upper, p_value, fmi, mc_error
     table = np.array(np.broadcast_arrays(*columns)).T
-    table[np.isnan(value)] = np.nan
-    pooled = pd.DataFrame(table, estimates.index, _COLUMNS.copy())
-    terms = {str(term): term for term in estimates.terms if isinstance(term, Term)}
-    pooled.attrs["terms"] = TermsByLabel(terms)
+    table[np.isnan(total), 1:-1] = table[np.isnan(value)] = np.nan
+    pooled = pd.DataFrame(table, index, _COLUMNS.copy())
+    pooled.attrs["terms"] = terms
     return pooled
 
 

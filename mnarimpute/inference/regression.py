@@ -117,7 +117,9 @@ class ModelMatrix:
                 require_choice("The level in a comparison", level, self._columns.levels(name))
         coded = [f for f in formula.factors if f.categorical or (f.bare and f.columns[0] in text)]
         self.codes = {factor: self._codes_met(factor) for factor in coded}
-        self._blocks = choose_coding(tuple(formula.terms), frozenset(coded))
+        predictors = {factor for term in formula.terms for factor in term}.difference(coded)
+        self._logical = {f for f in predictors if f.is_logical(self._columns.is_boolean)}
+        self._blocks = choose_coding(tuple(formula.terms), frozenset([*coded, *self._logical]))
         self._kept: dict[Factor, tuple[Flags, Floats]] = {}
 
         labels = [[self._labels(*part) for part in block] for block in self._blocks]
@@ -173,6 +175,11 @@ class ModelMatrix:
         if factor in self.codes:
             levels = self._columns.levels(name)[self.codes[factor]][int(reduced) :]
             return [(f"{label}[{'T.' * reduced}{level_label(v)}]", ((name, v),)) for v in levels]
+        if factor in self._logical:  # with one column it needs no level in its name
+            true = factor.indicated_levels()
+            return (
+                [(label, true)] if reduced else [(f"{label}[False]", ()), (f"{label}[True]", true)]
+            )
         if (width := len(self._values(factor, 0, self._split(0).inside))) > 1:
             return [(f"{label}[{j + 1}]", ()) for j in range(width)]
         return [(label, factor.indicated_levels())]
@@ -200,6 +207,8 @@ class ModelMatrix:
             for n in factor.columns
         }
         values = np.atleast_2d(factor.evaluate(row))
+        if factor in self._logical:
+            return np.concatenate([1 - values, values])
         if factor.bare:
             return values
         if (bad := ~(np.abs(values) < 1e150).all(axis=0)).any():  # beyond that, a square overflows

@@ -1,7 +1,7 @@
 """The results of the completed tables, from whatever form they come in, matched by term."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,8 @@ import pandas as pd
 
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError
-from mnarimpute.inference.terms import Term, require_few_terms
+from mnarimpute.inference.mixed import is_mixed_model, with_variances
+from mnarimpute.inference.terms import Term, TermsByLabel, require_few_terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +22,18 @@ class Estimates:
     variances: Floats  # (m, k)
     covariance: Floats  # (k, k) the mean over imputations, NaN where it is not known
     df_complete: Floats  # (k,) degrees of freedom had nothing been missing
+    basis: Floats | None = None  # (k, 3) the mean `ShareBasis`, if any term is a share
 
     @classmethod
     def of_one(cls, terms: Sequence[Hashable], values: Floats, covariance: Floats, df: Any) -> Self:
         variances, degrees = covariance.diagonal()[None], np.full(len(terms), df, float)
         return cls(tuple(terms), values[None], variances, covariance, degrees)
+
+    def only(self, term: Hashable) -> Self:
+        j = [self.terms.index(term)]
+        parts = self.values[:, j], self.variances[:, j], self.covariance[np.ix_(j, j)]
+        basis = None if self.basis is None else self.basis[j]
+        return type(self)((term,), *parts, self.df_complete[j], basis)
 
     @property
     def index(self) -> pd.Index:
@@ -37,7 +45,7 @@ def stack(results: Iterable[Estimates], m: int) -> Estimates:
     """Line up m results by the names of their terms, holding one covariance matrix at a time."""
     places: dict[Hashable, int] = {}
     terms: tuple[Hashable, ...] = ()
-    rows, total = np.empty((3, m, 0)), np.empty((0, 0))
+    rows, total = np.empty((6, m, 0)), np.empty((0, 0))
     for index, result in enumerate(results):
         where: Any = slice(None)
         if result.terms != terms:
@@ -45,10 +53,13 @@ def stack(results: Iterable[Estimates], m: int) -> Estimates:
             _require_distinct(result.terms)
             require_few_terms(len(places), "The analysis")
             terms, new = tuple(places), len(places) - len(terms)
-            rows, total = np.dstack([rows, np.full((3, m, new), np.nan)]), np.pad(total, (0, new))
-        rows[:, index, where] = result.values[0], result.variances[0], result.df_complete
+            rows, total = np.dstack([rows, np.full((6, m, new), np.nan)]), np.pad(total, (0, new))
+        rows[:3, index, where] = result.values[0], result.variances[0], result.df_complete
+        if result.basis is not None:
+            rows[3:, index, where] = result.basis.T
         total[np.ix_(where, where) if isinstance(where, list) else where] += result.covariance
-    return Estimates(terms, rows[0], rows[1], total / m, rows[2].mean(axis=0))
+    basis = None if np.isnan(rows[3]).all() else rows[3:].mean(axis=1).T
+    return Estimates(terms, rows[0], rows[1], total / m, rows[2].mean(axis=0), basis)
 
 
 def _require_distinct(terms: Sequence[Hashable]) -> None:
@@ -60,8 +71,7 @@ def _require_distinct(terms: Sequence[Hashable]) -> None:
 def read_result(returned: Any) -> Estimates:
     """Read what the user's function of one completed table returned."""
     if isinstance(returned, pd.DataFrame) and {"estimate", "std_error"} <= set(returned.columns):
-        df = returned.get("df", np.inf)
-        return read_pair(returned["estimate"], returned["std_error"] ** 2, df)
+        return _read_table(returned)
     if hasattr(returned, "params") and hasattr(returned, "cov_params"):
         return _read_model(returned)
     if isinstance(returned, tuple | list) and len(returned) in (2, 3):
@@ -73,6 +83,18 @@ def read_result(returned: Any) -> Estimates:
     )
 
 
+def _read_table(table: pd.DataFrame) -> Estimates:
+    """A table from `estimate` keeps its shares, and the standard errors that it left blank."""
+    errors, known = table["std_error"], table.attrs.get("terms")
+    if not isinstance(known, TermsByLabel):
+        return read_pair(table["estimate"], errors**2, table.get("df", np.inf))
+    df = table["df"].fillna(1) if "df" in table else np.inf
+    own = read_pair(table["estimate"], errors.fillna(0) ** 2, df)
+    basis = np.array([known.bases.get(label, [np.nan] * 3) for label in table.index])
+    variances = np.where(errors.isna(), np.nan, own.variances)
+    return replace(own, variances=variances, basis=basis)
+
+
 def _read_model(fitted: Any) -> Estimates:
     params = fitted.params
     if isinstance(params, pd.DataFrame):  # a multinomial model has a column for each equation
@@ -81,6 +103,9 @@ def _read_model(fitted: Any) -> Estimates:
         names = getattr(getattr(fitted, "model", None), "exog_names", None) or ()
         params = pd.Series(np.ravel(params, "F"), names if len(names) == params.size else None)
     df = getattr(fitted, "df_resid_inference", None) or getattr(fitted, "df_resid", np.inf)
+    if is_mixed_model(fitted):
+        values, covariance = with_variances(fitted)
+        return read_pair(pd.Series(values, params.index), covariance, df)
     return read_pair(params, np.asarray(fitted.cov_params()), df)
 
 

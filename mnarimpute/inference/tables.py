@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 import pandas as pd
 
-from mnarimpute.arrays import Floats, Ints
+from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import DataError
 from mnarimpute.inference.terms import require_few_terms
 from mnarimpute.numeric import as_numbers, converts_to_numbers
@@ -24,6 +24,7 @@ class Tables(Protocol):
     def varying(self) -> Collection[Hashable]: ...
     def table(self, index: int, columns: Sequence[Hashable] | None = None) -> pd.DataFrame: ...
     def numbers(self, index: int, column: Hashable) -> Floats: ...
+    def gaps(self, column: Hashable) -> Flags: ...
 
 
 class Frames(list[pd.DataFrame]):
@@ -39,6 +40,13 @@ class Frames(list[pd.DataFrame]):
 
     def numbers(self, index: int, column: Hashable) -> Floats:
         return as_numbers(self[index][column])
+
+    def gaps(self, column: Hashable) -> Flags:
+        """The rows in which the tables differ."""
+        if column not in self.varying:
+            return np.zeros(len(self[0]), bool)
+        codes = pd.factorize(pd.concat([frame[column] for frame in self]))[0]
+        return np.asarray(np.ptp(codes.reshape(len(self), -1), axis=0) > 0)
 
 
 def one_column(data: pd.DataFrame, name: Hashable) -> pd.Series:
@@ -77,6 +85,19 @@ class ColumnReader:
     @_kept
     def is_numeric(self, name: Hashable, index: int) -> bool:
         return converts_to_numbers(self.series(name, index))
+
+    @_kept
+    def is_boolean(self, name: Hashable, index: int) -> bool:
+        return pd.api.types.infer_dtype(self.series(name, index)) == "boolean"
+
+    def is_indicator(self, name: Hashable) -> bool:
+        """Whether the column holds only 0 and 1, in every imputation."""
+        columns = (self.numbers(name, index) for index in self.distinct([name]))
+        return all(((y == 0) | (y == 1) | np.isnan(y)).all() for y in columns)
+
+    def imputed_rows(self, names: Iterable[Hashable]) -> Flags:
+        """The rows with an imputed cell in any of these columns."""
+        return np.asarray(np.any([self.tables.gaps(name) for name in names], axis=0))
 
     @_kept
     def numbers(self, name: Hashable, index: int) -> Floats:

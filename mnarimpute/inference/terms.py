@@ -1,6 +1,7 @@
 """What each row of a pooled table estimates, as data beside its label."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from typing import Self
 
 from mnarimpute.errors import DataError
@@ -49,9 +50,11 @@ class Term(str):
 class TermsByLabel(dict[str, Term]):
     """A pooled table's `attrs["terms"]`."""
 
+    bases: Mapping[Hashable, Sequence[float]] = {}  # the `ShareBasis` of each share
+
     def __deepcopy__(self, memo: object) -> Self:
         # pandas copies attrs deeply at every step, which for 5,000 terms would take 60 ms.
-        return type(self)(self)
+        return copy(self)
 
 
 def domain_label(domain: Sequence[tuple[Hashable, Hashable]]) -> str:

@@ -36,6 +36,12 @@ class ResolvedDesign(NamedTuple):
     certain: Flags  # (rows,) in a take-all stratum
     weighted: bool  # weights were given or implied, so that a sum is a population total
     simple: bool  # no design at all
+    fraction: Floats  # (rows,) the sampling fraction over all stages; 0 if it is not known
+
+    @property
+    def strata(self) -> Ints:
+        """The number of each row's stratum."""
+        return self.stages[0].group[self.stages[0].unit]
 
     def covariance(self, scores: Sequence[Scores]) -> Floats:
         """The covariance of all the totals, in the order given and cell by cell."""

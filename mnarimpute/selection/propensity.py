@@ -1,7 +1,7 @@
 """The response propensity under nonignorable nonresponse, identified by an instrument."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from mnarimpute.errors import DataError, SettingError, require_choice, require_t
 from mnarimpute.inference import Design, Estimates
 from mnarimpute.inference.domains import DomainRows
 from mnarimpute.inference.pooling import results_table
+from mnarimpute.inference.shares import share_basis
 from mnarimpute.notices import notice, warn
 from mnarimpute.phrases import listing
 from mnarimpute.scenarios import Tilt
@@ -95,7 +96,8 @@ def fit_propensity(
         design: The survey's design.
         log: Let the log odds of nonresponse be linear in log y. The mean is still that of y.
         g: "linear", or "free" for the semiparametric form, with g a spline series.
-        criterion: How the instrument is chosen: "balance", or "pvc" as published.
+        criterion: How the instrument is chosen: "balance", or "pvc", a reconstruction of the
+            criterion that the paper cites.
         moments: "fitted" for h = (1, U, Ŷ), or "linear" for h = (1, U, Z) as published.
         estimator: "normalised", or "equation5" to divide by the sample's size as published.
 
@@ -142,6 +144,10 @@ def fit_propensity(
     fmi[-1] = min((total - given_split + by_response)[-1] / total[-1], 1)
     values = np.append(mapping @ best.theta, means[0])
     estimates = Estimates.of_one([*labels, f"mean({y})"], values, np.diag(total), everyone.df)
+    if data[y].dropna().isin([0, 1]).all():
+        basis = np.full((values.size, 3), np.nan)
+        basis[-1] = share_basis(everyone, everyone.weights, ~sample.answered)[0]
+        estimates = replace(estimates, basis=basis)
     table = results_table(estimates, total, estimates.df_complete, 0.95, fmi)
     chances = pd.Series(np.where(sample.answered, 1 / (1 + best.odds), np.nan), data.index, name=y)
     mean, coefficients = table[-1:].copy(), table[:-1].copy()

@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
@@ -138,6 +138,7 @@ def test_a_count_fixed_by_the_design_has_no_variance(survey):
 
 @pytest.mark.filterwarnings("ignore:The standard error")
 @settings(derandomize=True, max_examples=40, deadline=None)
+@example([(1, 1), (2, 1), (3, 1)], 0.75)
 @given(
     st.lists(st.tuples(st.integers(-5, 5), st.integers(1, 9)), min_size=2, max_size=20),
     st.sampled_from([0.125, 0.5, 0.75]),
@@ -146,7 +147,8 @@ def test_a_weighted_quantile_is_that_of_the_repeated_rows(rows, q):
     data = pd.DataFrame(rows, columns=["y", "w"])
     table = estimate(data, Quantile("y", q), design=Design(weights="w"))
     assert table.estimate.item() == np.quantile(data.y.repeat(data.w), q, method="inverted_cdf")
-    assert np.isfinite(table.std_error.item())
+    largest = (data.y >= table.estimate.item()).sum() == 1
+    assert np.isfinite(table.std_error.item()) != largest
 
 
 def test_a_heavy_least_value_is_every_low_quantile():
