@@ -51,10 +51,12 @@ _DATA = {
     "such as {example}. They keep it, and are imputed as if it were not known.",
     "blank rows": "Some of the {rows:,} rows are blank: {counts}. Each estimate leaves out the "
     "rows that it cannot use. If those are nonrespondents, impute them first.",
-    "one sampling unit": "The standard error of {terms} is too small, as it rests on one sampling "
-    "unit. Use larger domains.",
-    "largest value": "The standard error of {terms} is too small, as the quantile is the largest "
+    "one sampling unit": "The standard error of {terms} is left blank, as it would rest on one "
+    "sampling unit. Use larger domains.",
+    "largest value": "The standard error of {terms} is left blank, as the quantile is the largest "
     "value in the sample. Use larger domains.",
+    "strata without respondents": "In up to {strata:,} of the strata nobody answered. For "
+    "'respondents only', their weight goes to the respondents of the other strata.",
     "no estimate": "There is no estimate of {terms}{where}. The usual cause is a level or domain "
     "with no rows, a blank column or a denominator of zero; merge sparse levels.",
     "left blank": "{notice} Such terms are left blank.",
@@ -79,6 +81,8 @@ _CONVERGENCE = {
     "draws=, tune= or target_accept=.",
 }
 _SCENARIO = {
+    "not as typed": "Bounds or rules hold back {held:.0%} of the values of {column!r}{group}. "
+    "{others}The mean change is {mean}{typed}.",
     "blunt top": "{scenario} does much less than it says: rank {rank} alone holds {weight:.0%} of "
     "the mass, and weights cannot favour part of a component. Use Tilt, or make more components "
     "with Prior.fixed_covariance().",

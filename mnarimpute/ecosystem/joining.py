@@ -97,8 +97,14 @@ def impute_parts(
     moves = [s for s in scenarios if not isinstance(s, Tilt | Reweight)]
     keys = stream(seed, "moves").integers(2**62, size=m).tolist()
     start = Base([Draw(None, key, np.empty(0)) for key in keys], cells)
-    cells, moved, _ = Departures(moves, whole.predictive, seed).apply(start, threads)
-    made = cells, under_mar, reached | moved, first_of(notices), whole.model.encoding.distance
+    cells, moved, effects = Departures(moves, whole.predictive, seed).apply(start, threads)
+    made = (
+        cells,
+        under_mar,
+        reached | moved,
+        first_of(notices) + effects,
+        whole.model.encoding.distance,
+    )
     return Imputations(table, whole.design, scenarios, seed, *made)
 
 

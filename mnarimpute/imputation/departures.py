@@ -10,6 +10,7 @@ from mnarimpute.candidates import Candidates, Draw, Predictive
 from mnarimpute.imputation.accepting import Base
 from mnarimpute.jobs import run_jobs
 from mnarimpute.notices import Notice
+from mnarimpute.scenarios.effects import Effects, not_as_typed
 from mnarimpute.scenarios.kinds import Reweight, Scale, Scenario, Shift, Tilt, describe
 from mnarimpute.scenarios.moves import Move
 from mnarimpute.scenarios.resampling import Resampler, Weighting, product
@@ -61,6 +62,7 @@ class Departures:
         self.moves = [Move(s, self.constraints) for s in scenarios if isinstance(s, Shift | Scale)]
         self.steps: list[Tilting | Reweighting | Move] = [*self.weightings, *self.moves]
         self._reached = {step: np.zeros_like(self.table.gaps) for step in self.steps}
+        self._effects: dict[Move, dict[int, Effects]] = {move: {} for move in self.moves}
 
     def apply(self, base: Base, threads: int) -> tuple[Floats, Flags, list[Notice]]:
         """The cells of every imputation, which of the gaps the scenarios reached, and warnings.
@@ -93,6 +95,8 @@ class Departures:
                 yield from blunt_top(step.scenario, step.reference.weights)
         if self.weightings:
             yield from thin_tails(self.table, cells, under_mar)
+        for move, effects in self._effects.items():
+            yield from not_as_typed(move.scenario, [effects[t] for t in range(len(cells))])
 
     def _job(
         self, base: Base, t: int, cells: Floats, tallies: dict[Reweighting, Tally]
@@ -107,7 +111,7 @@ class Departures:
         if self.weightings:
             tallies |= self._weigh(drawn, draw, values, uniforms)
         for move in self.moves:
-            reached = move.apply(drawn[move], values, draw.key)
+            reached, self._effects[move][t] = move.apply(drawn[move], values, draw.key)
             np.copyto(self._reached[move], True, where=reached)  # safe among threads, unlike |=
         cells[:] = values.T[gaps]
         yield 1

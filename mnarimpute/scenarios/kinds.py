@@ -113,8 +113,21 @@ class OnItems(Scenario):
         return [name for j, name in enumerate(names) if name not in names[:j]]
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Moving(OnItems):
+    """A value stops at a bound or a rule. With `at_bound="compensate"` the others then move
+    further, so that the mean change is as typed; with "cut" they move as typed.
+    """
+
+    at_bound: str = "compensate"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("at_bound", self.at_bound, ["compensate", "cut"])
+
+
 @dataclass(frozen=True, repr=False)
-class Shift(OnItems):
+class Shift(Moving):
     """Nonrespondents' `y` is `delta` higher than under MAR, in its own units."""
 
     delta: Parameter | Mapping[Hashable, Parameter]
@@ -122,7 +135,7 @@ class Shift(OnItems):
 
 
 @dataclass(frozen=True, repr=False)
-class Scale(OnItems):
+class Scale(Moving):
     """Nonrespondents' `y` is `factor` times what it is under MAR."""
 
     factor: Parameter | Mapping[Hashable, Parameter]

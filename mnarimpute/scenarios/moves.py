@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from mnarimpute.arrays import Flags, Floats
+from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.constraints.enforcing import Constraints
 from mnarimpute.constraints.propagation import depths, direction, imputed_parts
 from mnarimpute.constraints.rounding import Rounding
 from mnarimpute.errors import ScenarioError
+from mnarimpute.scenarios.effects import Effects, effect_of
 from mnarimpute.scenarios.kinds import OnItems, Scale, Shift
 from mnarimpute.scenarios.targets import Target, position
 
@@ -32,8 +33,8 @@ class Move:
         least = np.array([support.least for support in constraints.edits.supports])
         self.floor = constraints.edits.lower if self.scales else least
 
-    def apply(self, drawn: OnItems, values: Floats, key: int) -> Flags:
-        """Move one imputation in place by the `drawn` amounts, and return the cells reached."""
+    def apply(self, drawn: OnItems, values: Floats, key: int) -> tuple[Flags, Effects]:
+        """Move one imputation in place by the `drawn` amounts: the cells reached, and how far."""
         groups, start = self.target.groups(values), values.copy()
         steps, reached = self._steps(drawn.amounts[groups], values)
         # All items go together as far as they can, so that ratios between them are kept.
@@ -44,10 +45,23 @@ class Move:
             for group in np.unique(groups[(taken < 1) & (step[:, j] != 0)]):
                 own = step * (groups == group)[:, None]
                 limits = taken + self._limits(values, own)
-                fractions = self._make_up(limits, np.abs(own[:, j]))
+                cut = self.scenario.at_bound == "cut"
+                fractions = np.minimum(limits, 1) if cut else self._make_up(limits, abs(own[:, j]))
                 values += own * (fractions - taken)[:, None]
+        effects = self._effects(drawn.amounts, groups, start, values)
         self.rounding.restore(values, start, key)
-        return reached
+        return reached, effects
+
+    def _effects(self, amounts: Floats, groups: Ints, start: Floats, values: Floats) -> Effects:
+        table, effects = self.constraints.table, {}
+        for j in self.columns:
+            typed = (amounts[groups] - 1) * start[:, j] if self.scales else amounts[groups]
+            asked = table.gaps[:, j] & (abs(typed) > 0) & ~np.isnan(start[:, j])
+            made = values[:, j] - start[:, j]
+            for group in np.unique(groups[asked]).tolist():
+                rows = asked & (groups == group)
+                effects[table.names[j], group] = effect_of(typed[rows], made[rows])
+        return effects
 
     def _steps(self, amounts: Floats, values: Floats) -> tuple[list[Floats], Flags]:
         """Each item's step from the MAR values. Parts go first and a total does what is left."""
@@ -97,8 +111,8 @@ class Move:
         if not len(enough):
             raise ScenarioError(
                 f"{self.scenario!r} cannot be reached: bounds and rules allow only about "
-                f"{stopped[-1]:.0%} of that change. Ask for less, or widen Column(bounds=...) "
-                "(in a study file, columns.NAME.bounds)."
+                f"{stopped[-1]:.0%} of that change. Ask for less, give at_bound='cut', or widen "
+                "Column(bounds=...) (in a study file, columns.NAME.bounds)."
             )
         return np.asarray(np.minimum(limits, trials[enough[0]]))
 

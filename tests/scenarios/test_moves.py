@@ -46,7 +46,8 @@ def test_a_list_of_scalings_of_correlated_items_does_not_compound():
 
 
 def test_a_part_carries_its_totals_and_cannot_move_under_an_observed_one():
-    imputations = impute(business(), mi.Shift("food", 10))
+    with pytest.warns(mi.ScenarioWarning, match=r"14% .* \+8.571, and not \+10"):  # 10 of 70 rows
+        imputations = impute(business(), mi.Shift("food", 10))
     assert_allclose(change(imputations, "food")[:, :60], 10)
     assert_allclose([change(imputations, "goods"), change(imputations, "total")], 10)
     assert not change(imputations, "food")[:, 60:].any()
@@ -55,7 +56,8 @@ def test_a_part_carries_its_totals_and_cannot_move_under_an_observed_one():
 
 
 def test_scaling_a_total_scales_only_its_imputed_parts():
-    imputations = impute(business(), mi.Scale("total", 1.5, rows="item"))
+    with pytest.warns(mi.ScenarioWarning, match=r"and not \+50%"):
+        imputations = impute(business(), mi.Scale("total", 1.5, rows="item"))
     food = cells(imputations, "food", mar=True)[:, 50:60]
     assert_allclose(change(imputations, "total")[:, 50:], 0.5 * food)
 
@@ -90,7 +92,8 @@ def test_moves_act_in_list_order():
 
 @pytest.mark.parametrize(("name", "delta"), [("percent", 15), ("spend", -0.4), ("income", -9000)])
 def test_rows_with_room_make_up_for_those_at_a_bound(name, delta):
-    imputations = impute(mixed(), mi.Shift(name, delta))
+    with pytest.warns(mi.ScenarioWarning, match="the others move by up to"):
+        imputations = impute(mixed(), mi.Shift(name, delta))
     assert_allclose(change(imputations, name).mean(axis=1), delta)
     assert cells(imputations, name).min() >= (1e-9 if name == "income" else 0)
     assert cells(imputations, "percent").max() <= 100
@@ -100,6 +103,7 @@ def test_a_positive_amount_can_be_scaled_to_zero():
     assert not cells(impute(mixed(), mi.Scale("income", 0)), "income").any()
 
 
+@pytest.mark.filterwarnings("ignore:Bounds or rules hold back .* 'rating'")
 @pytest.mark.parametrize("name", ["visits", "rating"])
 def test_whole_numbers_stay_whole_and_keep_the_sum_asked_for(name):
     imputations = impute(mixed(), mi.Shift(name, 0.3))

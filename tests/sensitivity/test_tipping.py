@@ -62,6 +62,7 @@ def test_nothing_may_tip():
     assert "stays below 9" in repr(result)
 
 
+@pytest.mark.filterwarnings("ignore:Bounds or rules hold back")
 def test_values_out_of_reach_are_named_and_the_rest_is_searched():
     fit = mixed()
     start = fit.impute(**SETTINGS).pool(mi.Mean("percent")).estimate.item()
@@ -75,6 +76,7 @@ def test_values_out_of_reach_are_named_and_the_rest_is_searched():
     )
     assert result.value == pytest.approx(12, rel=1e-4)
     assert 50 in result.unreached
+    assert "The mean change is +12." in repr(result)
     assert "Out of reach" in repr(result)
 
 
