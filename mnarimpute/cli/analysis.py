@@ -8,6 +8,7 @@ import pandas as pd
 from mnarimpute.cli import results, terminal
 from mnarimpute.cli.inputs import Inputs
 from mnarimpute.imputation.fitted import Fit
+from mnarimpute.scenarios.effects import effects_among
 from mnarimpute.sensitivity import TippingPoint, compare, sweep, tipping_point
 from mnarimpute.sensitivity.shared import SharedDraws
 from mnarimpute.sensitivity.sweeping import joined
@@ -33,7 +34,11 @@ def run_study(inputs: Inputs, out: Path, completed: str, force: bool, threads: i
         with terminal.working("Imputing and pooling"):
             compared = compare(fit, scenarios, estimands, m=m, rng=rng)
             tips = [(tipping_point(fit, **s, m=m, rng=rng), s["make_scenario"]) for s in searches]
-            swept = [sweep(fit, estimands, m=m, rng=rng)] if study.sweep else []
+            swept = (
+                [sweep(fit, estimands if study.estimands else None, m=m, rng=rng)]
+                if study.sweep
+                else []
+            )
         with terminal.working("Writing the report and the completed data"):
             write_report(
                 fit,
@@ -54,7 +59,7 @@ def run_study(inputs: Inputs, out: Path, completed: str, force: bool, threads: i
     if tips:
         terminal.heading("Tipping points")
     for point, _ in tips:
-        terminal.say(point.headline)
+        terminal.say(" ".join([point.headline, *effects_among(point.warnings)]))
     terminal.heading(f"Wrote {out}")
     terminal.table(["File", "Holds"], holds.items(), words=2)
 

@@ -1,12 +1,16 @@
 """Fits and pooled tables as they are printed."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from mnarimpute.cli import terminal
 from mnarimpute.followup import Plan
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.phrases import counted
+from mnarimpute.scenarios.effects import effects_among
 from mnarimpute.sensitivity import BASELINE, Sweep
+from mnarimpute.sensitivity.comparing import untouched
 from mnarimpute.views.wording import number
 
 _ENDS = ("lowest", "highest")
@@ -15,7 +19,7 @@ _ENDS = ("lowest", "highest")
 def with_interval(row: pd.Series) -> str:
     """An estimate and its interval, to the second digit of the standard error."""
     value, lower, upper = (number(row[k], row["std_error"]) for k in ("estimate", "lower", "upper"))
-    return f"{value} ({lower} to {upper})"
+    return f"{value} (no interval)" if lower == "–" != value else f"{value} ({lower} to {upper})"
 
 
 def with_identifiers(calls: pd.DataFrame, fit: Fit) -> pd.DataFrame:
@@ -58,16 +62,28 @@ def show_estimates(pooled: pd.DataFrame) -> None:
             ([row["scenario"], row["term"], with_interval(row)] for _, row in others.iterrows()),
             words=2,
         )
+        _show_caveats(pooled, effects_among(pooled.attrs.get("warnings", [])))
+
+
+def _show_caveats(table: pd.DataFrame, effects: Sequence[str]) -> None:
+    idle = untouched(table)
+    for why in dict.fromkeys(idle.values()):
+        terminal.say(f"Not tested, as {why}: {terminal.names([t for t in idle if idle[t] == why])}")
+    for effect in effects:
+        terminal.say(effect)
 
 
 def show_sweep(sweep: Sweep) -> None:
     errors = sweep.table.xs("MAR")["std_error"].to_dict()
+    ranges = sweep.range.drop(list(untouched(sweep.table)), errors="ignore")
     rows = [
         [term, *(f"{number(row[end], errors[term])} ({row[f'{end}_under']})" for end in _ENDS)]
-        for term, row in sweep.range.iterrows()
+        for term, row in ranges.iterrows()
     ]
     terminal.heading("If they are not: each item's imputations moved down and up")
     terminal.table(["Term", "Lowest estimate", "Highest estimate"], rows)
+    shown = {name for end in _ENDS for name in ranges[f"{end}_under"]}
+    _show_caveats(sweep.table, [own for own in sweep.effects if own.facts["subject"] in shown])
     if sweep.unreached:
         terminal.say(f"Out of reach of the rules or the data: {terminal.names(sweep.unreached)}")
 

@@ -1,19 +1,17 @@
 """What an estimate owes to imputation: the respondents' own answer, and the imputed share."""
 
-import warnings
 from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats
-from mnarimpute.errors import DataWarning
 from mnarimpute.imputation.imputations import Imputations
-from mnarimpute.inference import Analysis, Design, Mean, Ratio, Total, estimate_observed
+from mnarimpute.inference import Analysis, Design, Estimand, Mean, Ratio, Total, estimate_observed
 from mnarimpute.inference.analysis import estimands_in, prepare
-from mnarimpute.inference.design import as_names
+from mnarimpute.inference.respondents import ResponseStatus, estimate_respondents
 from mnarimpute.inference.variance import ResolvedDesign
-from mnarimpute.numeric import as_numbers
+from mnarimpute.notices import Notice, notice
 
 
 def sample_of(imputations: Imputations) -> ResolvedDesign:
@@ -21,44 +19,32 @@ def sample_of(imputations: Imputations) -> ResolvedDesign:
 
 
 def respondents_only(imputations: Imputations, estimand: Analysis) -> pd.DataFrame:
-    """The estimates from observed cells alone, with each total grossed up to all rows.
+    """The estimates from observed cells alone, weighted up to all rows within each stratum.
 
     The user's function is given the rows that have no gap.
     """
-    data, design = imputations.incomplete.data, imputations.design
+    data = imputations.incomplete.data
     if not (estimands := estimands_in(estimand)):
         return estimate_observed(data[~_imputed_rows(imputations, imputations.varying)], estimand)
-    with warnings.catch_warnings(action="ignore", category=DataWarning):  # pooling gave them
-        table = estimate_observed(data, estimand, design=design)
-        for total in (entry for entry in estimands if isinstance(entry, Total)):
-            grossed = data.copy(deep=False)
-            grossed[total.y] = _grossed_up(imputations, total)
-            own = estimate_observed(grossed, total, design=design)
-            table.loc[own.index] = own
-    return table
+    responses = [_response(imputations, entry) for entry in estimands]
+    return pd.concat(estimate_respondents(data, estimands, responses, sample_of(imputations)))
 
 
-def _grossed_up(imputations: Imputations, total: Total) -> Floats:
-    """z = ȳ + (y − ȳ) N/N_r in a respondent and ȳ in the rest, domain by domain.
+def strata_without_respondents(imputations: Imputations, estimand: Analysis) -> list[Notice]:
+    sample, counts = sample_of(imputations), [0]
+    for entry in estimands_in(estimand):
+        asked, heard = (
+            sample.strata[own & (sample.weights > 0)] for own in _response(imputations, entry)
+        )
+        counts.append(np.setdiff1d(asked, heard).size if heard.size else 0)
+    return [notice("strata without respondents", strata=max(counts))] if max(counts) else []
 
-    Σ w z is the respondents' mean times the size of the domain, and z is its linearisation.
-    """
-    data, by = imputations.incomplete.data, list(as_names(total.by, "by"))
-    y = as_numbers(data[total.y])
-    asked = ~np.isnan(imputations.numbers(0, total.y))
-    domain = np.zeros(len(y), int)
-    if by:
-        domain = data.groupby(by, observed=True).ngroup().fillna(-1).to_numpy(int)
-    weights, placed = sample_of(imputations).weights * asked, domain >= 0
-    answered, domain = ~np.isnan(y), np.maximum(domain, 0)
 
-    def totals(values: Floats | Flags) -> Floats:
-        return np.bincount(domain, weights * placed * values)[domain].astype(float)
-
-    with np.errstate(divide="ignore", invalid="ignore"):
-        mean = totals(np.nan_to_num(y)) / totals(answered)
-        z = mean + np.where(answered, y - mean, 0) * totals(asked) / totals(answered)
-    return np.where(asked, z * weights.sum() / (weights @ placed), np.nan)
+def _response(imputations: Imputations, estimand: Estimand) -> ResponseStatus:
+    """Where it is not known whether a question applies, the first imputation decides."""
+    names = estimand.columns(imputations.columns)
+    eligible = imputations.table(0, names).notna().all(axis=1).to_numpy()
+    return ResponseStatus(eligible, eligible & ~_imputed_rows(imputations, names))
 
 
 def imputed_shares(imputations: Imputations, estimand: Analysis) -> Floats | float:

@@ -1,6 +1,7 @@
 """Several scenarios side by side."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,16 @@ from mnarimpute.errors import DataError, SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Analysis
+from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.inference.terms import TermsByLabel
 from mnarimpute.notices import warn
-from mnarimpute.scenarios.kinds import describe
-from mnarimpute.sensitivity.baseline import imputed_shares, respondents_only
+from mnarimpute.scenarios.kinds import MAR, as_list, describe
+from mnarimpute.sensitivity.baseline import (
+    imputed_shares,
+    respondents_only,
+    strata_without_respondents,
+)
+from mnarimpute.sensitivity.reach import no_imputed_cell, reached
 from mnarimpute.sensitivity.shared import Scenarios, SharedDraws, warnings_under
 from mnarimpute.streams import Seed
 
@@ -32,15 +39,25 @@ def compare(
 ) -> pd.DataFrame:
     """Pool an estimand under each scenario, on shared draws, in a table by scenario and term.
 
-    `scenarios` is a dict by name, or a list. Beside the pooled columns are `imputed_share` and,
-    if a scenario is uncertain, `mechanism_share`. The last rows, "respondents only", use no
-    imputation; a total there is the respondents' mean times the weight of all rows.
+    `scenarios` is a dict by name, or a list. Beside the pooled columns are `imputed_share`,
+    `reached` and, if a scenario is uncertain, `mechanism_share`. The last rows, "respondents only",
+    use no imputation: the respondents are weighted up to all rows within each stratum.
     """
     shared, tables, notes = SharedDraws.of(fit, m, rng, groups=True), {}, []
-    for name, scenario in named(scenarios).items():
+    stated = named(scenarios)
+    under_mar = cache(lambda: scenario_rows(shared.impute(MAR()), estimand))
+    for name, scenario in stated.items():
         imputations = shared.impute(scenario)
-        tables[name] = scenario_rows(imputations, estimand)
+        if as_list(scenario):
+            start = None if estimands_in(estimand) else under_mar()
+            tables[name] = scenario_rows(imputations, estimand, start)
+        else:
+            tables[name] = under_mar()
         notes += warnings_under(name, imputations.warnings)
+    idle = not any(own["reached"].any() for own in tables.values())
+    if idle and any(map(as_list, stated.values())) and not under_mar()["reached"].any():
+        raise no_imputed_cell(under_mar().index)
+    notes += strata_without_respondents(imputations, estimand) if baseline else []
     warn(*notes)
     if baseline:
         if BASELINE in tables:
@@ -68,9 +85,13 @@ def named(
     return result
 
 
-def scenario_rows(imputations: Imputations, estimand: Analysis) -> pd.DataFrame:
+def scenario_rows(
+    imputations: Imputations, estimand: Analysis, under_mar: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """The pooled table with its further columns. A function's `reached` needs MAR's table."""
     table = imputations.pool(estimand)
     table["imputed_share"] = imputed_shares(imputations, estimand)
+    table["reached"] = reached(imputations, table, table if under_mar is None else under_mar)
     if shares := table.attrs.pop("mechanism_share", None):
         table["mechanism_share"] = list(shares.values())
     return table
@@ -82,7 +103,22 @@ def baseline_rows(imputations: Imputations, estimand: Analysis, terms: pd.Index)
         table = respondents_only(imputations, estimand).reindex(terms)
     except DataError:
         table = pd.DataFrame({"estimate": np.nan}, terms)
-    return table.assign(imputed_share=0.0)
+    return table.assign(imputed_share=0.0, reached=False)
+
+
+def untouched(table: pd.DataFrame) -> dict[Hashable, str]:
+    """Why no departure in a table by scenario and term can move a term, for each that none can."""
+    if "reached" not in table:  # as when read back from a file
+        return {}
+    flags = table["reached"].ne(False).drop(BASELINE, level="scenario", errors="ignore")
+    at_mar = flags.index.isin(["MAR"], "scenario")
+    imputed, moved = (set(flags[flags & rows].index.unique("term")) for rows in (at_mar, ~at_mar))
+    tried = set(flags[~at_mar].index.unique("term"))
+    return {
+        term: "no scenario changes its values" if term in imputed else "no imputed value enters it"
+        for term in flags.index.unique("term")
+        if term not in moved and (term in tried or term not in imputed)
+    }
 
 
 def stacked(tables: Mapping[Hashable, pd.DataFrame]) -> pd.DataFrame:

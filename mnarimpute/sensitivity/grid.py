@@ -14,9 +14,9 @@ from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis
 from mnarimpute.notices import Notice, warn
 from mnarimpute.phrases import four_digits
-from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.paths import ScenarioPath, straightened
-from mnarimpute.sensitivity.shared import CRITERIA, Scenarios, SharedDraws, one_term, warnings_under
+from mnarimpute.sensitivity.reach import term_to_follow
+from mnarimpute.sensitivity.shared import CRITERIA, Scenarios, SharedDraws, warnings_under
 from mnarimpute.sensitivity.tipping import require_criterion
 from mnarimpute.streams import Seed
 
@@ -94,14 +94,15 @@ def tipping_grid(
     if not 0 < len(xs) * len(ys) <= MOST_CELLS:
         raise SettingError(f"x and y must make 1 to {MOST_CELLS:,} pairs, not {len(xs) * len(ys)}.")
     shared = SharedDraws.of(fit, m, rng, groups=True)
-    under_mar = shared.impute(MAR()).pool(estimand, level=level)
-    term, pairs = one_term(under_mar, term), list(product(xs, ys))
+    term, under_mar = term_to_follow(shared, estimand, term, level)
+    pairs = list(product(xs, ys))
     path = ScenarioPath(shared, lambda pair: make_scenario(*pair), estimand, term, level)
     reached, unreached = path.trace(pairs)
+    path.require_moved(on)
     table = pd.DataFrame(
         [path.at(pair).row for pair in reached], pd.MultiIndex.from_tuples(reached)
     ).reindex(pd.MultiIndex.from_tuples(pairs, names=["x", "y"]))
-    above = under_mar[on].to_dict()[term] > threshold
+    above = under_mar[on] > threshold
     table["tipped"] = table[on] <= threshold if above else table[on] > threshold
     notes = [n for pair in reached for n in warnings_under(f"At {pair}", path.at(pair).warnings)]
     warn(*notes[:1])

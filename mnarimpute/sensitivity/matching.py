@@ -16,11 +16,12 @@ from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Mean, Total
 from mnarimpute.notices import Notice, warn
 from mnarimpute.phrases import four_digits
-from mnarimpute.scenarios import MAR, Reweight, Scenario, Tilt
+from mnarimpute.scenarios import Reweight, Scenario, Tilt
 from mnarimpute.scenarios.reweighting import shares
 from mnarimpute.scenarios.targets import position
 from mnarimpute.scenarios.tilting import heavy_tails
 from mnarimpute.sensitivity.paths import ScenarioPath, roots
+from mnarimpute.sensitivity.reach import term_to_follow
 from mnarimpute.sensitivity.shared import SharedDraws
 from mnarimpute.streams import Seed
 
@@ -49,7 +50,7 @@ def match(
     value, shared = require_finite("value", value), SharedDraws.of(fit, m, rng)
     if not isinstance(estimand, Mean | Total) or estimand.by:
         raise SettingError(f"match takes a Mean or a Total of all rows; got {estimand!r:.80}.")
-    term = shared.impute(MAR()).pool(estimand).index[0]
+    term, _ = term_to_follow(shared, estimand, None)
     column = position(Tilt(estimand.y, 0.0), estimand.y, fit.incomplete)
     families = {"weights": _weights, "tilt": _tilt}
     found: list[tuple[Scenario, list[Notice]]] = []

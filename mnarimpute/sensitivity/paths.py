@@ -9,10 +9,12 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from mnarimpute.errors import ScenarioError
+from mnarimpute.errors import DataError, ScenarioError
 from mnarimpute.inference import Analysis, Estimates, analyse, combine
+from mnarimpute.inference.terms import Term
 from mnarimpute.notices import Notice
-from mnarimpute.sensitivity.shared import Scenarios, SharedDraws
+from mnarimpute.sensitivity.reach import enters, no_changed_cell, no_imputed_cell
+from mnarimpute.sensitivity.shared import CRITERIA, Scenarios, SharedDraws
 
 JACKKNIFE_GROUPS = 20
 
@@ -62,6 +64,20 @@ class ScenarioPath:
         self.shared, self.make_scenario, self.estimand = shared, make_scenario, estimand
         self.term, self.level = term, level
         self._points: dict[Hashable, Point] = {}
+        self._entered = False
+
+    def require_moved(self, on: str) -> None:
+        """Refuse a traced path that is flat by construction, or that has nothing to follow."""
+        rows = pd.DataFrame([point.row for point in self._points.values()])
+        if isinstance(self.term, Term) and not self._entered:
+            raise no_changed_cell([self.term])
+        if not self._entered and (rows[["estimate", "std_error"]].nunique() <= 1).all():
+            raise (no_changed_cell if rows["mc_error"].any() else no_imputed_cell)([self.term])
+        if rows[on].isna().all():
+            raise DataError(
+                f"{CRITERIA[on].capitalize()} of {self.term} cannot be estimated, so it has no "
+                "tipping point. Use a larger domain."
+            )
 
     def at(self, k: Hashable) -> Point:
         if k not in self._points:
@@ -69,9 +85,9 @@ class ScenarioPath:
             every = analyse(imputations, self.estimand, imputations.design)
             if self.term not in every.terms:
                 raise ScenarioError(f"At {k}, no row is left to give the term {self.term!r}.")
-            j = [every.terms.index(self.term)]
-            parts = every.values[:, j], every.variances[:, j], every.covariance[np.ix_(j, j)]
-            own = Estimates((self.term,), *parts, every.df_complete[j])
+            own = every.only(self.term)
+            if isinstance(self.term, Term) and imputations.scenarios and not self._entered:
+                self._entered = enters(imputations, [self.term])[0]
             self._points[k] = Point(own, imputations.nests, self.level, imputations.warnings)
         return self._points[k]
 

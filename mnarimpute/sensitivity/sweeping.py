@@ -13,15 +13,18 @@ from mnarimpute.inference import Analysis, Estimand, Mean, Proportion, Regressio
 from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.notices import Notice
 from mnarimpute.scenarios import MAR
-from mnarimpute.sensitivity.baseline import sample_of
+from mnarimpute.scenarios.effects import effects_among
+from mnarimpute.sensitivity.baseline import sample_of, strata_without_respondents
 from mnarimpute.sensitivity.comparing import (
     BASELINE,
     all_terms,
     baseline_rows,
     scenario_rows,
     stacked,
+    untouched,
 )
 from mnarimpute.sensitivity.ladder import Rung, ladder
+from mnarimpute.sensitivity.reach import no_changed_cell, no_imputed_cell
 from mnarimpute.sensitivity.shared import SharedDraws, warnings_under
 from mnarimpute.streams import Seed
 
@@ -35,12 +38,14 @@ class Sweep(Shown):
             "respondents only".
         ladder: By scenario name, its `item`, its `rung` from −3 to 3, and the `scenario` itself.
         unreached: Why a rung is out of reach, by its name.
+        effects: What the rungs did that bounds or rules kept from doing as named.
     """
 
     table: pd.DataFrame
     ladder: pd.DataFrame
     unreached: dict[str, str]
     warnings: list[Notice]
+    effects: list[Notice]
 
     @property
     def range(self) -> pd.DataFrame:
@@ -67,7 +72,8 @@ class Sweep(Shown):
     @property
     def notes(self) -> list[str]:
         missed = [f"Out of reach (.unreached says why): {', '.join(self.unreached)}."]
-        return missed * bool(self.unreached) + self.warnings
+        idle = [f"{term} is not tested: {why}." for term, why in untouched(self.table).items()]
+        return missed * bool(self.unreached) + idle + self.warnings + self.effects
 
     def _brief(self) -> pd.DataFrame:
         return self.range
@@ -90,6 +96,7 @@ def sweep(
     under_mar, chosen = shared.impute(MAR()), column_names(items, fit.data, "items")
     if strangers := [name for name in chosen if name not in fit.codebook.variables]:
         raise SettingError(f"{strangers[0]!r} is not imputed. The items are {fit.items}.")
+    asked = estimand is not None
     if estimand is None:
         estimand = default_estimands(fit, chosen or fit.items, sample_of(under_mar).weighted)
     tables: dict[Hashable, pd.DataFrame] = {"MAR": scenario_rows(under_mar, estimand)}
@@ -102,13 +109,19 @@ def sweep(
     for name, item, _, scenario in rungs:
         try:
             imputations = shared.impute(scenario)
-            tables[name] = scenario_rows(imputations, _reading(estimand, item, fit))
+            tables[name] = scenario_rows(imputations, _reading(estimand, item, fit), tables["MAR"])
             notes += warnings_under(name, imputations.warnings)
         except (ScenarioError, DataError) as error:  # a rung can empty a level or a denominator
             unreached[name] = str(error)
-    tables[BASELINE] = baseline_rows(under_mar, estimand, tables["MAR"].index)
+    terms, (entered, *moved) = tables["MAR"].index, (t["reached"].any() for t in tables.values())
+    if asked and not any(moved) and (moved or not entered):
+        raise no_changed_cell(terms) if entered else no_imputed_cell(terms)
+    tables[BASELINE] = baseline_rows(under_mar, estimand, terms)
+    effects = effects_among(notes)
+    notes = [note for note in notes if note not in effects]
+    notes += strata_without_respondents(under_mar, estimand)
     steps = pd.DataFrame(rungs, columns=list(Rung._fields)).set_index("name")
-    return Sweep(stacked(tables), steps, unreached, notes)
+    return Sweep(stacked(tables), steps, unreached, notes, effects)
 
 
 def table_of(result: pd.DataFrame | Sweep) -> pd.DataFrame:

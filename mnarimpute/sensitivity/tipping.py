@@ -15,9 +15,9 @@ from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis
 from mnarimpute.notices import Notice, warn
 from mnarimpute.phrases import four_digits
-from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.paths import ScenarioPath, roots
-from mnarimpute.sensitivity.shared import CRITERIA, Scenarios, SharedDraws, one_term
+from mnarimpute.sensitivity.reach import term_to_follow
+from mnarimpute.sensitivity.shared import CRITERIA, Scenarios, SharedDraws
 from mnarimpute.streams import Seed
 
 
@@ -95,15 +95,16 @@ def tipping_point(
     if len(ends) != 2 or ends[0] == ends[1]:
         raise SettingError(f"within takes two different numbers, such as (1, 2); got {within!r}.")
     shared = SharedDraws.of(fit, m, rng, groups=True)
-    under_mar = shared.impute(MAR()).pool(estimand, level=level)
-    path = ScenarioPath(shared, make_scenario, estimand, one_term(under_mar, term), level)
+    term, under_mar = term_to_follow(shared, estimand, term, level)
+    path = ScenarioPath(shared, make_scenario, estimand, term, level)
     grid, unreached = path.trace(np.linspace(min(ends), max(ends), points).tolist())
+    path.require_moved(on)
     if on == "p_value":  # the window in which zero is not rejected may be narrower than a step
         grid = sorted({*grid, *roots(partial(path.gap, "estimate", 0.0), grid)})
     gap = partial(path.gap, on, threshold)
     crossings, value, error = roots(gap, grid), None, None
     if crossings:
-        start = float(under_mar["estimate"].to_dict()[path.term])
+        start = float(under_mar["estimate"])
         value = min(crossings, key=lambda k: abs(path.gap("estimate", start, k)))
         error = path.mc_error(on, value) / _slope(gap, value, grid)
     reported = grid[::-1] if value is None else [value]

@@ -145,7 +145,8 @@ def _ratio(log_ratio: float) -> str:
 def _moved(scenario: Scale | Shift, amount: str, up: bool) -> str:
     names = ", ".join(map(printable, scenario.columns))
     verb = "is" if len(scenario.columns) == 1 else "are each"
-    return f"Missing {names} {verb} {amount} {'higher' if up else 'lower'} than under MAR"
+    cut = ", cut at the bounds" * (scenario.at_bound == "cut")
+    return f"Missing {names} {verb} {amount} {'higher' if up else 'lower'} than under MAR{cut}"
 
 
 def _whom(scenario: Scenario) -> str:

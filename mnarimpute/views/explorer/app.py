@@ -18,7 +18,9 @@ from starlette.websockets import WebSocketClose
 
 from mnarimpute.errors import MnarImputeError, SettingError, require_count
 from mnarimpute.inference import Estimand, Regression
+from mnarimpute.inference.terms import Term
 from mnarimpute.phrases import printable
+from mnarimpute.sensitivity.reach import enters
 from mnarimpute.table.files import write_completed
 from mnarimpute.views import plots
 from mnarimpute.views.explorer.state import (
@@ -205,6 +207,8 @@ def _summary(
     change, error = after["estimate"] - before["estimate"], before["std_error"]
     shown = partial(value_of, term, error=error)
     size = f"{number(100 * change, 100 * error)} points" if is_share(term) else shown(change)
+    idle = isinstance(term, Term) and not enters(mar.imputations, [term])[0]
+    untested = [f"No imputed value enters {term}, so no slider can move it."] * idle
     return {
         "term": term,
         "now": after,
@@ -213,5 +217,5 @@ def _summary(
         "change": "+" * (change > 0) + size,
         "words": scenario_in_words(now.imputations.scenarios),
         "departs": now is not mar,
-        "warnings": list(dict.fromkeys(now.warnings)),
+        "warnings": untested + list(dict.fromkeys(now.warnings)),
     }

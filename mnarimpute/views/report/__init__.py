@@ -21,6 +21,7 @@ from mnarimpute.selection.screening import Screening
 from mnarimpute.sensitivity import Sweep, TippingGrid, TippingPoint, compare, sweep, tipping_point
 from mnarimpute.sensitivity.comparing import BASELINE, named
 from mnarimpute.sensitivity.ladder import ladder
+from mnarimpute.sensitivity.reach import OutOfPlayError
 from mnarimpute.sensitivity.shared import Scenarios, SharedDraws, terms_in
 from mnarimpute.sensitivity.sweeping import default_estimands, joined
 from mnarimpute.streams import Seed
@@ -87,8 +88,9 @@ def write_report(
         with recording() as notes:
             if results is None and scenarios is None:
                 swept = items[:SWEPT_ITEMS] if estimand == usual else None
-                results = sweep(fit, estimand, items=swept, m=m, rng=shared.seed)
-            elif results is None:
+                with suppress(OutOfPlayError):  # the page then says that no scenario can move it
+                    results = sweep(fit, estimand, items=swept, m=m, rng=shared.seed)
+            if results is None:
                 results = compare(fit, stated, estimand, m=m, rng=shared.seed)
             parts: list[Any] = (
                 [*results] if isinstance(results, Sequence) and results else [results]
@@ -97,7 +99,9 @@ def write_report(
             for part in parts:
                 stated |= part.ladder["scenario"].to_dict() if isinstance(part, Sweep) else {}
                 notes += (
-                    part.warnings if isinstance(part, Sweep) else part.attrs.get("warnings", [])
+                    part.warnings + part.effects
+                    if isinstance(part, Sweep)
+                    else part.attrs.get("warnings", [])
                 )
             require_choice("headline", headline, [None, *terms_in(table)])
             withheld = rare_terms(terms_in(table), fit.data, min_rows)

@@ -11,11 +11,13 @@ import pandas as pd
 from mnarimpute.errors import MnarImputeError
 from mnarimpute.notices import Notice
 from mnarimpute.phrases import counted, printable
+from mnarimpute.scenarios.effects import effects_among
 from mnarimpute.scenarios.kinds import OnItems, Reweight, Scale, Shift, as_list
 from mnarimpute.sensitivity import BASELINE, TippingGrid, TippingPoint
 from mnarimpute.sensitivity.shared import CRITERIA, Scenarios, SharedDraws
 from mnarimpute.views import wording
 from mnarimpute.views.binning import WeightedRows
+from mnarimpute.views.report.disclosure import disclosed
 from mnarimpute.views.wording import number, percent, term_in_words, value_of
 
 Family = Callable[..., Scenarios]
@@ -52,24 +54,32 @@ def by_scenario(table: pd.DataFrame, term: Hashable) -> pd.DataFrame:
     return own[own.index != BASELINE].dropna(subset="estimate")
 
 
-def estimate_line(term: Hashable, under: pd.DataFrame) -> list[str]:
+def estimate_line(term: Hashable, under: pd.DataFrame, untested: str = "") -> list[str]:
     """MAR's estimate and interval, the range, the imputed share and the missing information."""
     mar, estimates = under.to_dict("index")["MAR"], under["estimate"]
     shown = partial(value_of, term, error=mar["std_error"])
     span = shown(estimates.min(), estimates.max()) if len(under) > 1 else "not varied"
     shares = percent(mar.get("imputed_share", np.nan)), percent(mar["fmi"])
-    return [shown(mar["estimate"]), shown(mar["lower"], mar["upper"]), span, *shares]
+    interval = "–" if np.isnan(mar["lower"]) else shown(mar["lower"], mar["upper"])
+    return [shown(mar["estimate"]), interval, untested or span, *shares]
 
 
-def headline_cards(term: Hashable, under: pd.DataFrame, tips: list[Tipping]) -> Iterator[Card]:
+def headline_cards(
+    term: Hashable, under: pd.DataFrame, tips: list[Tipping], untested: str = "", min_rows: int = 1
+) -> Iterator[Card]:
     """The MAR estimate, its range over the scenarios, and the first tipping point."""
     (mar, interval, span, *_), estimates = estimate_line(term, under), under["estimate"]
+    bounded = not np.isnan(under["lower"]["MAR"])
+    precision = f"a 95% interval of {interval}" if bounded else "too few units for an interval"
     sentence = (
         f"If nonrespondents are like the respondents who resemble them (MAR), "
-        f"{term_in_words(term)} is {mar}, with a 95% interval of {interval}."
+        f"{term_in_words(term)} is {mar}, with {precision}."
     )
     yield Card("If missing at random", mar, sentence)
-    if len(under) > 1:
+    if untested:
+        sentence = f"{untested.capitalize()}, so this says nothing of its risk from nonresponse."
+        yield Card("Across the scenarios", "Not tested", sentence)
+    elif len(under) > 1:
         low, high = estimates.idxmin(), estimates.idxmax()
         shown = partial(value_of, term, error=under["std_error"]["MAR"])
         sentence = (
@@ -79,8 +89,8 @@ def headline_cards(term: Hashable, under: pd.DataFrame, tips: list[Tipping]) -> 
         )
         unmoved = "None of the scenarios tried moves it."
         yield Card("Across the scenarios", span, unmoved if low == high else sentence)
-    if tips or len(under) > 1:
-        yield tipping_card(tips[0]) if tips else _first_to_tip(under)
+    if tips or (len(under) > 1 and bounded and not untested):
+        yield tipping_card(tips[0], min_rows) if tips else _first_to_tip(under)
 
 
 def _first_to_tip(under: pd.DataFrame) -> Card:
@@ -95,7 +105,15 @@ def _first_to_tip(under: pd.DataFrame) -> Card:
     return Card("Tipping point", f"{len(outside)} of {len(under)} scenarios", sentence)
 
 
-def tipping_card(tip: Tipping) -> Card:
+def tipping_card(tip: Tipping, min_rows: int = 1) -> Card:
+    """The finding, and what the scenario really did there. A map has that among the warnings."""
+    card = _tipping_finding(tip)
+    effects = effects_among(tip.result.warnings) if isinstance(tip.result, TippingPoint) else []
+    said = (disclosed(own, min_rows, ()) for own in effects)
+    return card._replace(sentence=" ".join([card.sentence, *said]))
+
+
+def _tipping_finding(tip: Tipping) -> Card:
     result = tip.result
     subject = term_in_words(result.term)
     quantity = subject if result.on == "estimate" else f"{CRITERIA[result.on]} for {subject}"

@@ -17,9 +17,12 @@ from mnarimpute.imputation.findings import column_summary
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.mcmc import ESS, R_HAT
+from mnarimpute.notices import Notice
+from mnarimpute.scenarios.effects import effects_among
 from mnarimpute.scenarios.kinds import as_list
 from mnarimpute.selection.screening import Screening
 from mnarimpute.sensitivity import BASELINE, TippingGrid, flags
+from mnarimpute.sensitivity.comparing import untouched
 from mnarimpute.sensitivity.shared import terms_in
 from mnarimpute.views import plots
 from mnarimpute.views.binning import SHAPE, WeightedRows
@@ -45,7 +48,9 @@ def render(found: Findings, title: str, plan: Plan | None, screening: Screening 
     fit, rows, terms = found.shared.fit, found.rows, terms_in(found.table)
     under, tried = by_scenario(found.table, found.headline), found.table.index.unique("scenario")
     plotted, shown = _extreme_scenarios(found, under["estimate"]), set(terms)
-    notes = [disclosed(note, rows.min_rows, shown) for note in (*fit.warnings, *found.warnings)]
+    scenarios, others = _assumptions(found)
+    notes = [disclosed(note, rows.min_rows, shown) for note in (*fit.warnings, *others)]
+    idle = untouched(found.table)
     summary = column_summary(
         fit.constraints, fit.arguments["columns"], fit.model.describe, rows.min_rows
     )
@@ -64,13 +69,23 @@ def render(found: Findings, title: str, plan: Plan | None, screening: Screening 
         found=found,
         under=under,
         plotted=list(plotted),
-        cards=terms and list(findings.headline_cards(found.headline, under, found.tips)),
+        cards=terms
+        and list(
+            findings.headline_cards(
+                found.headline, under, found.tips, idle.get(found.headline, ""), rows.min_rows
+            )
+        ),
         response=_response(rows),
-        estimates={t: estimate_line(t, by_scenario(found.table, t)) for t in terms[:MOST_TERMS]},
+        estimates={
+            t: estimate_line(t, by_scenario(found.table, t), idle.get(t, ""))
+            for t in terms[:MOST_TERMS]
+        },
         more_terms=len(terms) - MOST_TERMS,
-        scenarios={n: scenario_in_words(s) for n, s in found.scenarios.items() if n in tried},
+        scenarios={name: words for name, words in scenarios.items() if name in tried},
         uncertain=any(p.uncertain for s in found.scenarios.values() for p in as_list(s)),
-        tips=[(findings.tipping_card(tip), _tipping_plot(tip)) for tip in found.tips],
+        tips=[
+            (findings.tipping_card(tip, rows.min_rows), _tipping_plot(tip)) for tip in found.tips
+        ],
         plan=plan and (plan.reason, plots.error_against_cost(plan)),
         components=_component_table(fit, rows),
         notes=[*dict.fromkeys(notes), *_flagged_columns(plotted["MAR"])],
@@ -84,6 +99,19 @@ def render(found: Findings, title: str, plan: Plan | None, screening: Screening 
         | {"Python": platform.python_version()},
         plots=drawn,
     )
+
+
+def _assumptions(found: Findings) -> tuple[dict[Hashable, str], list[Notice]]:
+    """Each scenario in words, with what it really did; and the warnings that are left."""
+    words = {name: scenario_in_words(own) for name, own in found.scenarios.items()}
+    names = {str(name): name for name in words}
+    points = (tip.result for tip in found.tips if not isinstance(tip.result, TippingGrid))
+    said = {own for point in points for own in effects_among(point.warnings)}
+    for own in dict.fromkeys(effects_among(found.warnings)):
+        if (subject := own.facts.get("subject")) in names:
+            words[names[subject]] += " " + disclosed(own.facts["notice"], found.rows.min_rows, ())
+            said.add(own)
+    return words, [own for own in found.warnings if own not in said]
 
 
 def _extreme_scenarios(found: Findings, estimates: pd.Series) -> dict[Hashable, Imputations]:
