@@ -16,9 +16,10 @@ import typer
 
 import mnarimpute
 from mnarimpute.cli import terminal
-from mnarimpute.cli.commands import demo, explore, plan, run, screen
+from mnarimpute.cli.commands import demo, explore, inspect, plan, run, screen
 from mnarimpute.cli.options import FLAG, takes
-from mnarimpute.errors import MnarImputeError, MnarImputeWarning
+from mnarimpute.errors import DoubtError, MnarImputeError, MnarImputeWarning
+from mnarimpute.phrases import counted
 
 # Some versions of typer bring their own copy of click, and none exports this class.
 _UsageError: Any = next(c for c in typer.BadParameter.__mro__ if c.__name__ == "UsageError")
@@ -28,7 +29,7 @@ app = typer.Typer(
     rich_markup_mode="rich",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, run, screen, plan, explore):
+for command in (demo, inspect, run, screen, plan, explore):
     app.command()(command)
 
 
@@ -41,6 +42,7 @@ def _overview(
     \b
     Start with:
       mnarimpute demo
+      mnarimpute inspect survey.csv
       mnarimpute run survey.csv --out results
     """
     if version:
@@ -83,6 +85,13 @@ def _status(arguments: list[str]) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+    except DoubtError as error:
+        terminal.remark(
+            "Error",
+            f"The table leaves {counted(len(error.doubts), 'doubt')} that only you can settle. Add "
+            "the options of the right reading, or edit the study that 'mnarimpute inspect' writes.",
+        )
+        sys.stderr.writelines(f"{line}\n" for line in terminal.doubt_lines(error.doubts))
     except MnarImputeError as error:
         terminal.remark("Error", str(error))
     except MemoryError:

@@ -1,10 +1,11 @@
-"""The five commands: their options, and the calls that they make."""
+"""The commands: their options, and the calls that they make."""
 
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from shlex import join
 from typing import Annotated, Any, Literal
 
 import mnarimpute as mi
@@ -66,6 +67,42 @@ def demo(
     )
     terminal.say()
     terminal.say(f"Next: mnarimpute run {save or 'YOUR_FILE.csv'} --out results")
+
+
+@sharing(options.STUDY, options.MODEL, options.DECLARING, options.DESIGN, options.READING)
+def inspect(
+    file: File,
+    out: Annotated[
+        Path | None, takes("STUDY.toml", "The study to write; by default NAME.study.toml, here.")
+    ] = None,
+    force: Force = False,
+    **shared: Any,
+) -> None:
+    """Show how each column is read and what is in doubt, and write that as a study to edit.
+
+    \b
+    Example:
+      mnarimpute inspect survey.csv --weights w
+      mnarimpute run survey.csv --study survey.study.toml --out results
+    """
+    from mnarimpute.cli.inputs import Inputs
+    from mnarimpute.cli.results import show_inspection
+    from mnarimpute.table.files import atomic_file
+
+    if out and out.expanduser().exists() and not force:
+        raise mi.FileError(f"{out} exists already. Choose another name, or give --force.")
+    inputs, out = Inputs(file, shared), out or Path(f"{file.stem}.study.toml")
+    found = inputs.inspect()
+    show_inspection(found, inputs.study.fit_arguments().get("design"))
+    if out.exists() and not force:  # looking again is no error, and the file may hold edits
+        terminal.remark("Note", f"{out} exists already, and is kept. --force replaces it.")
+        return
+    with atomic_file(out, protect=inputs.paths) as draft:
+        draft.write_text(inputs.study.text(found.doubts), encoding="utf-8")
+    task = "Uncomment one line for each doubt" if found.doubts else "Edit it if you wish"
+    terminal.say()
+    terminal.say(f"Wrote {out}. {task}, and then:")
+    terminal.say(f"  mnarimpute run {join([str(file), '--study', str(out)])} --out results")
 
 
 @sharing(options.IMPUTATIONS, options.STUDY, *options.FITTING)

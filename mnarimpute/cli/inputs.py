@@ -8,14 +8,16 @@ from typing import Any
 import pandas as pd
 
 from mnarimpute.cli import terminal
-from mnarimpute.cli.options import study_keys
+from mnarimpute.cli.options import declared, study_keys
 from mnarimpute.compiled import needs_compiling
 from mnarimpute.errors import SettingError
 from mnarimpute.imputation.fitted import Fit
+from mnarimpute.imputation.inspecting import Inspection
 from mnarimpute.imputation.saving import load
 from mnarimpute.imputation.storage.archive import is_saved_fit
 from mnarimpute.jobs import thread_count
 from mnarimpute.study import Study, read_study, study_of
+from mnarimpute.table.codebook.declarations import Declarations
 
 
 class Inputs:
@@ -27,7 +29,14 @@ class Inputs:
         self.saved = is_saved_fit(file) or file.suffix == ".mnar"
         if self.saved and "seed" in keys:  # the fit has its own already
             keys["imputation_seed"] = keys.pop("seed")
-        self.study = (read_study(stated) if stated else Study()).updated(keys)
+        study = read_study(stated) if stated else Study()
+        # These add to the study, so that settling one doubt never reopens another.
+        if columns := declared(shared, study.content().get("columns", {})):
+            keys["columns"] = columns
+        if codes := shared.get("missing"):
+            earlier = study.content().get("file", {}).get("missing", [])
+            keys["file"]["missing"] = list(dict.fromkeys([*earlier, *codes]))
+        self.study = study.updated(keys)
 
     def table(self) -> pd.DataFrame:
         if self.saved:
@@ -41,10 +50,7 @@ class Inputs:
     def fit(self, threads: int | None) -> Fit:
         """Fit or load. The study then states all that is needed to repeat the fit."""
         if self.saved:
-            fit = load(self.file)
-            _require_agreement(self.study, fit, self.file)
-            self.study = study_of(fit).updated(self.study.content())
-            self.study.check(fit.data)
+            fit = self._loaded()
             for note in fit.warnings:
                 terminal.remark("Warning", note)
             announce_compiling()
@@ -52,8 +58,32 @@ class Inputs:
         self.study.check(table := self.table())
         announce_compiling()
         fit = self.study.fit(table, threads=threads)
-        self.study = self.study.updated({"seed": fit.seed, "m": self.study.m})
+        self._record(fit.decisions(), table, seed=fit.seed)
         return fit
+
+    def inspect(self) -> Inspection:
+        """Read the table, without fitting it. The study then states what was decided."""
+        if self.saved:
+            fit = self._loaded()
+            columns = Declarations(columns=fit.arguments["columns"])
+            return Inspection(fit.constraints, columns, [], fit.warnings)
+        self.study.check(table := self.table())
+        with terminal.working("Inspecting the columns"):
+            found = self.study.inspect(table)
+        self._record(found.decisions(), table)
+        return found
+
+    def _loaded(self) -> Fit:
+        fit = load(self.file)
+        _require_agreement(self.study, fit, self.file)
+        self.study = study_of(fit).updated(self.study.content())
+        self._record(fit.decisions(), fit.data)
+        self.study.check(fit.data)
+        return fit
+
+    def _record(self, decisions: Mapping[str, Any], table: pd.DataFrame, **keys: Any) -> None:
+        keys["input"] = table.attrs.get("input")
+        self.study = self.study.decided(decisions, table).updated(keys)
 
 
 def announce_compiling() -> None:
@@ -63,10 +93,12 @@ def announce_compiling() -> None:
 
 def _require_agreement(study: Study, fit: Fit, file: Path) -> None:
     """A saved fit is not fitted again, so a setting that differs from its own would be lost."""
-    stated = study.fit_arguments() | (study.file.stated() if study.file else {})
+    reading = study.file.stated() if study.file else {}
+    stated = study.fit_arguments() | {key: reading[key] for key in reading if key != "items"}
     used = {**fit.arguments, "design": fit.design, "prior": fit.prior, "rng": fit.seed}
     used |= fit.data.attrs.get("reading", {})
-    if other := [key for key, value in stated.items() if value != used.get(key)]:
+    decided = used | fit.decisions()
+    if other := [k for k, value in stated.items() if value not in (used.get(k), decided.get(k))]:
         key = "seed" if other[0] == "rng" else other[0]
         raise SettingError(
             f"{file.name} was fitted with another setting of {key}. "

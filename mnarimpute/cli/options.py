@@ -2,11 +2,16 @@
 
 import csv
 import inspect
-from collections.abc import Callable, Mapping
+import json
+import shlex
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import typer
+
+from mnarimpute.errors import SettingError
 
 Command = TypeVar("Command", bound=Callable[..., None])
 FLAG = " "  # as a metavar, it keeps the type's name out of the help
@@ -76,7 +81,9 @@ READING = Group(
     "Reading the file",
     "file",
     {
-        "missing": Shared(list[str], "CODE", "Stands for no answer in any column. Repeatable."),
+        "missing": Shared(
+            list[str], "[COLUMN=]CODE", "Stands for no answer, in one column or all. Repeatable."
+        ),
         "sheet": Shared(str, "SHEET", "A workbook's sheet, by name or number."),
         "separator": Shared(str, "MARK", "One character, or 'tab'."),
         "decimal": Shared(str, "MARK", "'.' or ','."),
@@ -88,8 +95,18 @@ READING = Group(
         "text": Shared(list[str], NAMES, "Columns to keep as written."),
     },
 )
+DECLARING = Group(
+    "Single columns (each option is repeatable)",
+    "columns",
+    {
+        "kind": Shared(list[str], "COLUMN=KIND", "Such as no=identifier or sector=nominal."),
+        "real": Shared(list[str], "COLUMN=VALUE", "An answer that only looks like a missing code."),
+        "applies": Shared(list[str], "COLUMN=WHEN", "Such as 'hours=age >= 16', or hours=always."),
+        "blank_with": Shared(list[str], "COLUMN=PART", "It is a gap wherever that part is blank."),
+    },
+)
 COLUMNS = Group("Options", None, {name: MODEL.options[name] for name in ("items", "covariates")})
-FITTING = (MODEL, SAMPLER, DESIGN, READING)
+FITTING = (MODEL, SAMPLER, DECLARING, DESIGN, READING)
 
 
 def sharing(*groups: Group) -> Callable[[Command], Command]:
@@ -99,7 +116,7 @@ def sharing(*groups: Group) -> Callable[[Command], Command]:
         *own, _ = inspect.signature(command).parameters.values()
         for group in groups:
             for name, (kind, metavar, text, _) in group.options.items():
-                option = takes(metavar, text, "--" + name.replace("_", "-"), panel=group.title)
+                option = takes(metavar, text, _flag(name), panel=group.title)
                 annotation = command.__annotations__[name] = Annotated[kind | None, option]
                 place = inspect.Parameter.KEYWORD_ONLY
                 own.append(inspect.Parameter(name, place, default=None, annotation=annotation))
@@ -112,12 +129,51 @@ def sharing(*groups: Group) -> Callable[[Command], Command]:
 def study_keys(shared: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were given, as the keys and tables of a study."""
     keys: dict[str, Any] = {}
-    for group in (STUDY, IMPUTATIONS, *FITTING):
+    for group in (STUDY, IMPUTATIONS, MODEL, SAMPLER, DESIGN, READING):
         for name, option in group.options.items():
             if name != "study" and (value := shared.get(name)) not in (None, []):
                 table = keys.setdefault(group.table, {}) if group.table else keys
                 table[option.key or name] = split(value) if option.metavar == NAMES else value
     return keys
+
+
+def declared(shared: Mapping[str, Any], stated: Mapping[str, Any]) -> dict[str, Any]:
+    """The columns that a study has `stated`, with the options for single columns added."""
+    columns = {name: dict(keys) for name, keys in stated.items()}
+    for key, option in DECLARING.options.items():
+        for text in shared.get(key) or ():
+            name, sign, value = text.partition("=")
+            if not sign:
+                raise SettingError(f"{_flag(key)} takes {option.metavar}; got {text!r}.")
+            keys = columns.setdefault(name, {})
+            if key in ("kind", "applies"):
+                keys[key] = value
+            else:
+                entry = _number_or_text(value) if key == "real" else value
+                keys[key] = list(dict.fromkeys([*keys.get(key, ()), entry]))
+    return columns
+
+
+def advice(column: Hashable, key: str, value: Any) -> str:
+    """The options that give a column this setting; or its study line, if no option can spell it."""
+    entries = value if isinstance(value, list) else [value]
+    words = [f"{column}={entry}" for entry in entries]
+    unclear = "=" in str(column) or (key == "missing" and any(w.count("=") > 1 for w in words))
+    if unclear or not "".join(words).isprintable():
+        name, stated = (json.dumps(part, ensure_ascii=False) for part in (str(column), value))
+        return f"in a study file, under [columns.{name}]: {key} = {stated}"
+    return " ".join(f"{_flag(key)} {shlex.quote(word)}" for word in words)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _number_or_text(text: str) -> float | str:
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return text
 
 
 def split(lists: list[str]) -> list[str]:

@@ -3,12 +3,18 @@
 import pandas as pd
 
 from mnarimpute.cli import terminal
+from mnarimpute.constraints.enforcing import Constraints
 from mnarimpute.followup import Plan
+from mnarimpute.imputation.findings import skips, unweighted
 from mnarimpute.imputation.fitted import Fit
+from mnarimpute.imputation.inspecting import Inspection
+from mnarimpute.inference import Design
 from mnarimpute.phrases import counted
 from mnarimpute.sensitivity import BASELINE, Sweep
+from mnarimpute.table.incomplete import IncompleteTable
 from mnarimpute.views.wording import number
 
+MOST_INSPECTED = 1_000  # columns
 _ENDS = ("lowest", "highest")
 
 
@@ -28,15 +34,53 @@ def with_identifiers(calls: pd.DataFrame, fit: Fit) -> pd.DataFrame:
 
 
 def show_fit(fit: Fit) -> None:
-    answered = fit.incomplete.answered
-    terminal.say(
-        f"{counted(len(answered), 'row')}, of which {(~answered).sum():,} answered nothing; "
-        f"{counted(int(fit.incomplete.gaps.sum()), 'cell')} to impute."
-    )
+    _show_size(fit.incomplete)
     terminal.say(f"Items: {terminal.names(fit.items)}")
     terminal.say(f"Covariates: {terminal.names(fit.covariates)}")
-    if rules := list(dict.fromkeys(r.text + " (found)" * r.found for r in fit.constraints.rules)):
+    _show_reading(fit.constraints, fit.design)
+
+
+def show_inspection(found: Inspection, design: Design | None) -> None:
+    for warning in found.warnings:
+        terminal.remark("Warning", warning)
+    _show_size(found.constraints.table)
+    terminal.say()
+    doubted = {doubt.column for doubt in found.doubts}
+    rows = [
+        [
+            name,
+            row["role"],
+            row["kind"],
+            f"{row['observed']:,}",
+            f"{row['imputed']:,}",
+            "; ".join(filter(None, ["IN DOUBT" * (name in doubted), row["notes"]])),
+        ]
+        for name, row in found.summary().iterrows()
+    ]
+    headings = ["Column", "Role", "Kind", "Observed", "To impute", "Notes"]
+    terminal.table(headings, rows, words=len(headings), most=MOST_INSPECTED)
+    terminal.say()
+    _show_reading(found.constraints, design)
+    if found.doubts:
+        terminal.heading(
+            f"{counted(len(found.doubts), 'doubt')}; the table shows the first reading"
+        )
+    for line in terminal.doubt_lines(found.doubts):
+        print(line)  # never wrapped, so that it can be pasted
+
+
+def _show_size(table: IncompleteTable) -> None:
+    terminal.say(
+        f"{counted(len(table.data), 'row')}, of which {(~table.answered).sum():,} answered "
+        f"nothing; {counted(int(table.gaps.sum()), 'cell')} to impute."
+    )
+
+
+def _show_reading(constraints: Constraints, design: Design | None) -> None:
+    if rules := list(dict.fromkeys(r.text + " (found)" * r.found for r in constraints.rules)):
         terminal.say(f"Rules kept: {terminal.names(rules, 5)}")
+    for line in filter(None, [*skips(constraints.table), unweighted(constraints.table, design)]):
+        terminal.say(line)
 
 
 def show_estimates(pooled: pd.DataFrame) -> None:

@@ -4,8 +4,9 @@ Users' text is never read as markup, and its control characters never reach the 
 """
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import typer
 from rich.box import SIMPLE_HEAD
@@ -13,6 +14,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from mnarimpute.cli.options import advice
 from mnarimpute.phrases import listing, printable
 
 MOST_ROWS = 40
@@ -35,16 +37,30 @@ def remark(kind: str, message: str) -> None:
     sys.stderr.write(f"{label}: {printable(message)}\n")
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, words: int = 1) -> None:
+def doubt_lines(doubts: Iterable[Any]) -> Iterator[str]:
+    """Each doubt, with the options to add for each of its readings."""
+    for column, notice, readings in doubts:
+        yield from ("", printable(notice))
+        for meaning, key, value in readings:
+            yield printable(f"  If {meaning}: {advice(column, key, value)}")
+
+
+def table(
+    columns: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    words: int = 1,
+    most: int = MOST_ROWS,
+) -> None:
     """Print the first rows. The first `words` columns hold text, and the others numbers."""
     grid, rows = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False), list(rows)
     for place, name in enumerate(columns):
         grid.add_column(name, justify="left" if place < words else "right", overflow="fold")
-    for row in rows[:MOST_ROWS]:
+    for row in rows[:most]:
         grid.add_row(*map(printable, row))
     _console().print(grid)
-    if len(rows) > MOST_ROWS:
-        say(f"… and {len(rows) - MOST_ROWS:,} more rows.")
+    if len(rows) > most:
+        say(f"… and {len(rows) - most:,} more rows.")
 
 
 def working(doing: str) -> AbstractContextManager[object]:

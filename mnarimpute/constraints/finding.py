@@ -89,4 +89,4 @@ def sum_doubts(constraints: Constraints, declared: Declarations) -> Iterator[Dou
             and zeros ** balanced.sum() < 1e-3
             and balanced.mean() > (1 + zeros) / 2
         ):
-            yield computed_doubt(rule.total, parts, int(balanced.sum()), "sum of blanks")
+            yield computed_doubt(rule.total, parts, int(balanced.sum()), "sum of blanks", declared)

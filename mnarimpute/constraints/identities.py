@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
-from mnarimpute.constraints.rules import Rule
+from mnarimpute.constraints.rules import Rule, parse_rule
 from mnarimpute.expressions import quoted
 
 SAMPLE = 1_000
@@ -191,7 +191,9 @@ def _natural_form(rule: Rule, others: list[Rule], columns: Numbers) -> Rule:
     else:
         parts = {name: -value for name, value in terms.items() if name != total}
         text = f"{quoted(total)} = {_written(parts)}"
-    return replace(rule, text=text, terms=terms, total=total)
+    # In the order of its text, so that stating the rule gives the same draws as finding it.
+    (stated,) = parse_rule(text, terms)
+    return replace(rule, text=text, terms={name: terms[name] for name in stated.terms}, total=total)
 
 
 def _plus(rule: Rule, other: Rule, sign: int) -> Coefficients:

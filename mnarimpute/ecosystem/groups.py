@@ -30,6 +30,7 @@ from mnarimpute.mcmc import Schedule
 from mnarimpute.notices import warn
 from mnarimpute.scenarios.kinds import MAR, Scenario, as_list
 from mnarimpute.streams import Seed, resolve_seed, stream
+from mnarimpute.table.column import Column
 from mnarimpute.table.containers import unwrap
 
 _READING_ONLY: dict[str, Any] = {"components": 1, "chains": 1, "warmup": 0, "sweeps": 1}
@@ -155,7 +156,7 @@ def _settled(whole: Fit, keys: list[Hashable]) -> dict[str, Any]:
     settled, design = whole.decisions(), whole.design
     covariates = [name for name in settled["covariates"] if name not in keys]
     for name in whole.items + covariates:  # a group is too small to raise doubts of its own
-        own = settled["columns"][name]
+        own = settled["columns"].get(name, Column())
         # Codes are blank already.
         settled["columns"][name] = replace(own, missing=(), applies=own.applies or "always")
     return settled | {

@@ -1,7 +1,7 @@
 """What the user should be told about how a table was read."""
 
 import sys
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +10,12 @@ import pandas as pd
 
 from mnarimpute.arrays import Floats
 from mnarimpute.constraints.enforcing import Constraints
+from mnarimpute.inference import Design
 from mnarimpute.notices import Notice, Quote, notice
-from mnarimpute.phrases import listing
+from mnarimpute.numeric import holds_numbers
+from mnarimpute.phrases import counted, listing, option
 from mnarimpute.table.codebook.conditions import condition_quote
+from mnarimpute.table.codebook.naming import named_like_weight
 from mnarimpute.table.column import Column
 from mnarimpute.table.incomplete import IncompleteTable
 
@@ -55,27 +58,72 @@ def cautions(constraints: Constraints, columns: Mapping[Hashable, Column]) -> It
 
 
 def decisions(
-    constraints: Constraints, columns: Mapping[Hashable, Column], open_: Collection[Hashable] = ()
+    constraints: Constraints,
+    columns: Mapping[Hashable, Column],
+    named: Sequence[Hashable] | None,
+    open_: Collection[Hashable] = (),
 ) -> dict[str, Any]:
-    """The arguments of `fit` that repeat how a table was read, but for the columns left `open_`."""
+    """The arguments of `fit` that repeat how a table was read, but for the columns left `open_`.
+
+    `named` has the covariates that the user named, whose order is that of the model.
+    """
     codebook, settled = constraints.table.codebook, dict(columns)
     used = [n for n in codebook.kinds if codebook.role(n) in ("item", "covariate")]
-    for name in (name for name in used if name not in open_):
+    for name in (n for n in dict.fromkeys([*used, *codebook.applies]) if n not in open_):
         stated, kind = columns.get(name, Column()), codebook.kinds[name]
         both = name in codebook.nominals and name in codebook.numeric  # number codes with a trend
         inferred = None if both or kind in ("constant", "date") else kind
         applies = codebook.applies.get(name, stated.applies)
         settled[name] = replace(stated, kind=stated.kind or inferred, applies=applies)
+    settled = {n: settled[n] for n in codebook.kinds if settled.get(n, Column()) != Column()}
     rules = list(dict.fromkeys(rule.text for rule in constraints.rules))
     if open_:  # a doubt may yet change a role or an identity
         return {"columns": settled, "rules": rules}
+    # A column that was set aside is in the model only because a rule or a condition reads it.
+    filters = (own.columns for own in constraints.table.conditions.values())
+    aside = set(codebook.ruled).union(*filters).intersection(codebook.remarks)
+    chosen = set(used).difference(codebook.items, aside)
     return {
         "items": list(codebook.items),
-        "covariates": [name for name in used if name not in codebook.items],
+        "covariates": [name for name in (used if named is None else named) if name in chosen],
         "columns": settled,
         "rules": rules,
         "identities": False,
     }
+
+
+def skips(table: IncompleteTable, min_rows: int = 1) -> list[str]:
+    """A sentence for each condition under which some questions were asked."""
+    groups: dict[str, list[Hashable]] = {}
+    for name, text in table.codebook.applies.items():
+        groups.setdefault(text, []).append(name)
+    sentences = []
+    for text, names in groups.items():
+        condition = table.conditions[names[0]]
+        where = condition_quote(table.data, text, condition.columns).shown(min_rows)
+        blank = int(table.data.loc[condition.fails(table.data), names].isna().to_numpy().sum())
+        sentences.append(
+            f"Asked only where {where}: {listing(names)} ({counted(blank, 'cell')} left blank)."
+        )
+    return sentences
+
+
+def unweighted(table: IncompleteTable, design: Design | None) -> str | None:
+    """Say so if estimates are unweighted, and name the columns that look like weights."""
+    if design and design.resolve(table.data).weighted:
+        return None
+    free = (n for n in table.data if n not in (*table.codebook.design, *table.codebook.applies))
+    names = [
+        name
+        for name in filter(named_like_weight, free)
+        if holds_numbers(own := table.data[name]) and own.count() and own.dropna().min() >= 0
+    ]
+    if not names:
+        return "Estimates are unweighted: no weights were given."
+    return (
+        f"Estimates are unweighted. If {' or '.join(map(repr, names[:3]))} holds sampling "
+        f"weights, give {option('weights', names[0])} in the design."
+    )
 
 
 def _bounds(table: IncompleteTable, name: Hashable, withheld: str) -> Quote:

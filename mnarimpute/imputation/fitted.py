@@ -96,7 +96,7 @@ class Fit:
 
     def decisions(self) -> dict[str, Any]:
         """The arguments of `fit` that read another table, such as the next wave, as this one."""
-        return decisions(self.constraints, self.arguments["columns"])
+        return decisions(self.constraints, self.arguments["columns"], self.arguments["covariates"])
 
     def violations(self) -> pd.DataFrame:
         """The observed rows that break a rule or a bound, with a column for each that is broken."""

@@ -17,12 +17,10 @@ from mnarimpute.notices import Notice
 from mnarimpute.phrases import counted, option
 from mnarimpute.table.codebook.artefacts import zero_doubts
 from mnarimpute.table.codebook.declarations import Declarations, Doubt
-from mnarimpute.table.codebook.kinds import infer_kind
 from mnarimpute.table.codebook.misreading import cell_doubts
 from mnarimpute.table.codebook.roles import assign_roles, read_kinds
 from mnarimpute.table.column import Column
 from mnarimpute.table.containers import unwrap
-from mnarimpute.table.dates import as_days
 from mnarimpute.table.incomplete import IncompleteTable
 from mnarimpute.table.intake import has_weight, take_in
 from mnarimpute.table.waves import codebook_for
@@ -49,7 +47,8 @@ class Inspection(Shown):
 
     def decisions(self) -> dict[str, Any]:
         """The arguments of `fit` that read another table in the same way. Doubts stay open."""
-        return decisions(self.constraints, self.declared.columns, [d.column for d in self.doubts])
+        declared, open_ = self.declared, [doubt.column for doubt in self.doubts]
+        return decisions(self.constraints, declared.columns, declared.covariates, open_)
 
     @property
     def headline(self) -> str:
@@ -169,8 +168,4 @@ def _screened(
 ) -> list[Hashable]:
     from mnarimpute.selection import screen
 
-    dates = [name for name in covariates if infer_kind(data[name]) == "date"]
-    data = data.copy(deep=False)
-    for name in dates:
-        data[name] = as_days(data[name])
     return list(screen(data, items, covariates=covariates).selected)

@@ -10,6 +10,7 @@ from mnarimpute.errors import DataError, require_type
 from mnarimpute.numeric import as_numbers, holds_numbers
 from mnarimpute.table.codebook.kinds import infer_kind
 from mnarimpute.table.column import UNUSABLE_KINDS
+from mnarimpute.table.dates import as_days
 
 _EXACT_UP_TO = 2.0**53  # floats skip whole numbers from here on
 
@@ -44,12 +45,14 @@ def read_column(column: pd.Series, *, named: bool = True) -> CodedColumn:
     if holds_numbers(column):
         column, origin = _within_precision(column)
     kind = infer_kind(column, named=named)
+    if kind == "date" and (days := as_days(column)) is not None:
+        return CodedColumn(days, origin, "continuous", False)
     if kind == "empty" or (kind in UNUSABLE_KINDS and not named):
         return CodedColumn(np.full(len(column), np.nan), origin, kind, False)
     if kind == "date":
         raise DataError(
-            f"Column {column.name!r} holds dates. Convert it to a number, such as days since the "
-            "survey began, or leave it out."
+            f"Column {column.name!r} holds dates that cannot be read for sure. Write them as "
+            "2024-01-31, or leave it out."
         )
     if holds_numbers(column):
         return CodedColumn(as_numbers(column), origin, kind, False)

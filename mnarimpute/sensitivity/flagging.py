@@ -86,9 +86,19 @@ def _strangers(incomplete: IncompleteTable, distance: Distance) -> Iterator[Flag
                     yield Flag("unseen level", name, index[row], np.nan, message)
                 continue
             sizes = distance(name, values[rows], nearest)
+            low, high = (_shown(incomplete, name, values, end) for end in (seen.min(), seen.max()))
             for row, size in zip(rows[sizes > 0], sizes[sizes > 0], strict=True):
                 message = (
-                    f"Row {index[row]} has {name} = {four_digits(values[row])}; those who answered "
-                    f"{item!r} run from {four_digits(seen.min())} to {four_digits(seen.max())}."
+                    f"Row {index[row]} has {name} = {_shown(incomplete, name, values, values[row])}"
+                    f"; those who answered {item!r} run from {low} to {high}."
                 )
                 yield Flag("outside range", name, index[row], size, message)
+
+
+def _shown(incomplete: IncompleteTable, name: Hashable, values: np.ndarray, value: float) -> str:
+    """One of a column's `values`. A date is shown as the table has it, and not in days."""
+    if incomplete.codebook.kinds[name] != "date":
+        return four_digits(value)
+    return str(incomplete.data[name].iloc[int(np.argmax(values == value))]).removesuffix(
+        " 00:00:00"
+    )

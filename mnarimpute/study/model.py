@@ -1,10 +1,11 @@
 """A study, and the way from it to the library's objects."""
 
-import inspect
+import hashlib
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -21,18 +22,21 @@ from mnarimpute.errors import (
 from mnarimpute.expressions import Condition
 from mnarimpute.imputation.fitted import MOST_IMPUTATIONS, Fit
 from mnarimpute.imputation.fitting import fit
+from mnarimpute.imputation.inspecting import Inspection, inspect
 from mnarimpute.inference import Design, Estimand
 from mnarimpute.mcmc import Schedule
 from mnarimpute.mixture.prior import Prior
-from mnarimpute.phrases import level_label
+from mnarimpute.phrases import level_label, printable
 from mnarimpute.scenarios import MAR, Scenario
 from mnarimpute.sensitivity import BASELINE
 from mnarimpute.sensitivity.sweeping import default_estimands
 from mnarimpute.study.checking import checked_keys
 from mnarimpute.study.distributions import Finite
 from mnarimpute.study.sections import Keys, Section, built, plain
+from mnarimpute.table.codebook.declarations import Doubt
 from mnarimpute.table.column import Column
 from mnarimpute.table.files import read_table
+from mnarimpute.table.identifiers import named_like_identifier
 
 MOST_BYTES = 10**7
 _PRIORS = {"default": Prior, "published": Prior.published, "fixed": Prior.fixed_covariance}
@@ -46,7 +50,8 @@ def _named_prior(name: str = "default", **constants: float) -> Prior:
 
 _PRIOR = Keys(_named_prior, {"name": str, **Keys.of(Prior).types})
 _READING = Keys.of(read_table).types
-_FILE = Keys(dict, {k: _READING[k] for k in _READING if k not in ("path", "items", "covariates")})
+_FILE = Keys(dict, {k: _READING[k] for k in _READING if k not in ("path", "covariates")})
+_INPUT = Keys(dict, {"name": str, "sha256": str}, required=["name", "sha256"])
 _TIPPING_POINT = Keys(
     dict,
     {
@@ -85,6 +90,7 @@ class Study:
     rules: list[str] | None = None
     identities: bool | None = None
     sweep: bool = True
+    input: Annotated[Section | None, _INPUT] = None
     file: Annotated[Section | None, _FILE] = None
     design: Annotated[Section | None, Keys.of(Design)] = None
     columns: dict[str, Annotated[Section, Keys.of(Column)]] | None = None
@@ -120,17 +126,21 @@ class Study:
         blank = vars(Study()) | {"m": None}
         return {key: plain(value) for key, value in vars(self).items() if value != blank[key]}
 
-    def text(self) -> str:
-        """The study as a TOML file."""
+    def text(self, doubts: Sequence[Doubt] = ()) -> str:
+        """The study as a TOML file, with each reading of a doubt as a line to uncomment."""
         from importlib.metadata import version
 
         keys = self.content()
-        scenarios = keys.pop("scenarios", {})
+        scenarios, columns = keys.pop("scenarios", {}), keys.pop("columns", {})
         blocks = [
             f"# A study for mnarimpute {version('mnarimpute')}. To repeat it:\n"
             "#     mnarimpute run FILE --study THIS_FILE --out FOLDER\n",
             tomli_w.dumps(keys),
         ]
+        for name in dict.fromkeys([*(str(doubt.column) for doubt in doubts), *columns]):
+            stated = columns.get(name, {})
+            comments = (_commented(own, stated) for own in doubts if own.column == name)
+            blocks.append(_column_table(name, stated) + "".join(comments))
         for name, parts in scenarios.items():  # one by one, or the short ones would be put first
             for part in parts or [{"kind": "mar"}]:
                 heading, rest = tomli_w.dumps({"scenarios": {name: part}}).split("\n", 1)
@@ -144,13 +154,39 @@ class Study:
             keys[key] = keys.get(key, {}) | value if isinstance(value, dict) else value
         return self.of(keys)
 
+    def decided(self, decisions: Mapping[str, Any], data: pd.DataFrame) -> Self:
+        """The study with what `Fit.decisions` or `Inspection.decisions` gave for this table."""
+        keys = self.content() | plain(decisions)
+        if "covariates" in decisions:  # they are what screening kept
+            keys.pop("screen", None)
+        # The reader takes the digits of an item for numbers, and spares it no missing code.
+        items, found = keys.get("items", []), set(keys.get("items", [])) - set(self.items or ())
+        spared = set(filter(named_like_identifier, found))
+        if codes := spared.union(name for name in items if _digits_as_text(data[name])):
+            keys["file"] = {"items": [n for n in items if n not in codes]} | keys.get("file", {})
+        return self.of(keys | {key: keys.get(key) or None for key in ("rules", "columns")})
+
     def read(self, path: str | Path) -> pd.DataFrame:
-        """Read the survey. `attrs["reading"]` keeps the options, so that its fit knows them."""
+        """Read the survey. `attrs` keeps the options and the checksum, for its fit to know."""
         options = self.file.stated() if self.file else {}
         padding: dict[str, Any] = {"blank_rows": "skip"} if self.nonrespondents else {}
-        table = read_table(path, items=self.items, covariates=self.covariates, **padding | options)
-        table.attrs["reading"] = options
+        roles = {"items": self.items, "covariates": self.covariates}
+        table = read_table(path, **roles | padding | options)
+        table.attrs["reading"] = {key: options[key] for key in options if key not in roles}
+        table.attrs["input"] = fingerprint(path)
+        table.attrs["notes"] += tuple(self._next_wave(table.attrs["input"]))
         return table
+
+    def _next_wave(self, given: Mapping[str, str] | None) -> Iterator[str]:
+        if self.input and given and self.input.arguments["sha256"] != given["sha256"]:
+            stated = self.content() | (self.file.stated() if self.file else {})
+            own = [key for key in ("skip_rows", "keep_rows", "nonrespondents") if stated.get(key)]
+            yield (
+                f"The study was written for {self.input.arguments['name']!r}, and this file has "
+                "another checksum. It is read with the same decisions, as a later wave."
+                + f" Check that it needs the same {' and '.join(own)}."
+                * bool(own)
+            )
 
     def check(self, data: pd.DataFrame) -> None:
         """Raise now for a misspelt column, which would otherwise show only after the fit."""
@@ -167,11 +203,15 @@ class Study:
     def fit_arguments(self) -> dict[str, Any]:
         """The arguments of `mnarimpute.fit` that the study states."""
         given = vars(self) | (self.sampler.stated() if self.sampler else {}) | {"rng": self.seed}
-        taken = inspect.signature(fit).parameters
+        taken = signature(fit).parameters
         return {k: built(v) for k, v in given.items() if k in taken and v not in (None, {})}
 
     def fit(self, data: pd.DataFrame, *, threads: int | None = None) -> Fit:
         return fit(data, **self.fit_arguments(), threads=threads)
+
+    def inspect(self, data: pd.DataFrame) -> Inspection:
+        taken = signature(inspect).parameters
+        return inspect(data, **{k: v for k, v in self.fit_arguments().items() if k in taken})
 
     def rng(self, fit: Fit) -> int:
         """The seed of the imputations, which is the fit's unless the study has another."""
@@ -195,6 +235,45 @@ class Study:
     def tipping_points_for(self, fit: Fit) -> list[dict[str, Any]]:
         """For each tipping point, the arguments of `tipping_point` besides `fit`, `m` and `rng`."""
         return [_tipping_arguments(point, fit.data) for point in self.tipping_points]
+
+
+def fingerprint(path: str | Path) -> dict[str, str] | None:
+    """A file's name and checksum, as `[input]` states them. A pipe has none."""
+    if not (path := Path(path).expanduser()).is_file():
+        return None
+    with path.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    return {"name": printable(path.name), "sha256": digest}
+
+
+def _digits_as_text(column: pd.Series) -> bool:
+    texts = column.dropna().iloc[:1000]
+    return column.dtype != "category" and all(
+        isinstance(text, str) and any(map(str.isdigit, text[:2])) for text in texts
+    )
+
+
+def _column_table(name: str, stated: Mapping[str, Any]) -> str:
+    lines = (_line(key, value) for key, value in stated.items())
+    return tomli_w.dumps({"columns": {name: {}}}) + "".join(f"{line}\n" for line in lines)
+
+
+def _line(key: str, value: Any) -> str:
+    """A key and its value on one line, where tomli_w gives each entry of a list its own."""
+
+    def shown(entry: Any) -> str:
+        return tomli_w.dumps({"": plain(entry)}).partition(" = ")[2].rstrip()
+
+    listed = isinstance(value, list)
+    return f"{key} = " + (f"[{', '.join(map(shown, value))}]" if listed else shown(value))
+
+
+def _commented(doubt: Doubt, stated: Mapping[str, Any]) -> str:
+    lines = [f"IN DOUBT: {printable(doubt.notice)} Uncomment one line:"]
+    for meaning, key, value in doubt.readings:
+        instead = f"; delete the other {key}" * (key in stated)
+        lines.append(f"{_line(key, value)}  # if {meaning}{instead}")
+    return "".join(f"# {line}\n" for line in lines)
 
 
 def _scenario(section: Section, data: pd.DataFrame, varied: float | None = None) -> Scenario:

@@ -1,13 +1,14 @@
 """From the library's objects back to the study that repeats them."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from mnarimpute.errors import SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Estimand
 from mnarimpute.mcmc import Schedule
 from mnarimpute.scenarios.kinds import Scenario, as_list
-from mnarimpute.study.model import Study
+from mnarimpute.study.model import Study, fingerprint
 from mnarimpute.study.sections import Keys, plain
 
 
@@ -18,11 +19,13 @@ def study_of(
     *,
     m: int = 20,
     rng: int | None = None,
+    file: str | Path | None = None,
 ) -> Study:
     """The study under which `mnarimpute run` gives `compare(fit, scenarios, estimands, m=, rng=)`.
 
-    It restates the fit's own request and seed, so it runs on the survey file or on the saved fit.
-    `rng` is the fit's seed by default. `Study.text()` is the file.
+    It states the fit's decisions and seed, so it runs on the survey file or on the saved fit.
+    `rng` is the fit's seed by default. `file` is the survey, to be named with its checksum.
+    `Study.text()` is the study file.
     """
     if odd := [name for name in fit.data if not isinstance(name, str)]:
         raise SettingError(
@@ -37,6 +40,7 @@ def study_of(
             raise SettingError(f"A study holds no code, so it cannot state {estimand!r:.80}.")
     tables = {
         **{key: request.pop(key) for key in ("nonrespondents", "screen", "rules", "columns")},
+        "input": fingerprint(file) if file else fit.data.attrs.get("input"),
         "file": fit.data.attrs.get("reading"),
         "design": plain(fit.design),
         "prior": plain(fit.prior),
@@ -53,4 +57,4 @@ def study_of(
         keys["imputation_seed"] = rng
     if scenarios is not None:
         keys["sweep"] = False
-    return Study.of(plain(keys))
+    return Study.of(plain(keys)).decided(fit.decisions(), fit.data)

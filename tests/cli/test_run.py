@@ -96,7 +96,7 @@ def test_options_reach_the_reader_and_the_model(firms, command, tmp_path):
     odd = firms.fillna(-99).rename(columns={"sales": name})
     odd.to_csv(file := tmp_path / "odd.csv", sep=";", decimal=",", index=False)
     options = ["--out", tmp_path / "o", "--items", f'"{name}"', "--covariates", "staff", *QUICK]
-    assert "--missing -99" in command("run", file, *options).remarks[-1]
+    assert f"--missing '{name}=-99'" in command("run", file, *options).remarks[-2]
 
     result = command("run", file, *options, "--missing", -99, "--rule", f"`{name}` <= 60 * staff")
     assert f"mean({name})" in result.out

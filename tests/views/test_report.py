@@ -131,8 +131,10 @@ def sparse(quick_fit):
     survey.iloc[140:] = None
     survey["town"] = ["Hamlet", *["City"] * 139, *["Remote"] * 60]
     survey.loc[5, "town"] = "Remote"  # many rows, but one answer
+    columns = dict.fromkeys(list(survey)[:5], mi.Column(applies="always"))
+    columns["car_cost"] = mi.Column(applies="car != 'NEVER'")
     with recording():
-        return quick_fit(survey, list(survey)[:5], covariates=[])
+        return quick_fit(survey, list(columns), covariates=[], columns=columns)
 
 
 def test_rare_levels_stay_out_of_terms_notes_and_warnings(sparse, report):
@@ -143,7 +145,12 @@ def test_rare_levels_stay_out_of_terms_notes_and_warnings(sparse, report):
         assert secret not in text
     for secret in ("Hamlet", "Remote", "Admiral", "NEVER"):
         assert secret in everything
-    for kept in ("mean(pay)[town=City]", "job[T.cook]", "low < high < …", "only where car != …"):
+    for kept in (
+        "mean(pay)[town=City]",
+        "job[T.cook]",
+        "low < high < …",
+        "only where 'car' has certain values",
+    ):
         assert kept in text
 
 
@@ -183,7 +190,7 @@ def test_compare_and_sweep_keep_their_terms(weighted):
     [
         ("unseen level", {"rows": 8, "example": Quote("'Ann'", 8)}, "Ann", "level of 'kind'"),
         ("unseen level", {"rows": 1, "example": Quote("4711", 1)}, "4711", "1 new row"),
-        ("numbers as text", {"example": Quote("O'Neil", 1), "declared": ""}, "Neil", "Convert"),
+        ("numbers as text", {"example": Quote("O'Neil", 1)}, "Neil", "convert"),
         ("largest value", {"terms": ["y[town=Hamlet]", "y[town=City]"]}, "Hamlet", "City"),
     ],
 )
@@ -201,9 +208,9 @@ def test_warnings_lose_the_cells_that_they_quote(kind, facts, secret, kept):
     [([99999] * 2, False), ([99999] * 12, True), ([-99] * 9 + [99999] * 2, False)],
 )
 def test_warnings_keep_only_the_values_that_many_rows_share(codes, shown):
-    with pytest.raises(mi.DataError) as refusal:
+    with pytest.raises(mi.DoubtError) as refusal:
         mi.fit(pd.DataFrame({"y": [*codes, *np.linspace(1, 40, 99), None]}))
-    (warning,) = refusal.value.args
+    (warning,) = (doubt.notice for doubt in refusal.value.doubts)
     assert "99999" in warning
     assert ("99999" in disclosed(warning, 5, [])) == shown
 

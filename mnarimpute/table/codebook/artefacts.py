@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from mnarimpute.arguments import several
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.notices import notice
 from mnarimpute.numeric import as_numbers, holds_numbers
@@ -100,13 +101,16 @@ def zero_doubts(
         if not unit or any(
             _correlation(data[name][~zero], data[own][~zero]) > 0.3 for own in sources
         ):
-            yield computed_doubt(name, sources, int(zero.sum()), "zero where blank")
+            yield computed_doubt(name, sources, int(zero.sum()), "zero where blank", declared)
 
 
-def computed_doubt(name: Hashable, sources: list[Hashable], rows: int, kind: str) -> Doubt:
+def computed_doubt(
+    name: Hashable, sources: list[Hashable], rows: int, kind: str, declared: Declarations
+) -> Doubt:
+    real = [*several(declared.column(name).real), 0]
     readings = [
         Reading("it was computed with blanks taken as 0", "blank_with", sources),
-        Reading("its values are right, and blanks mean none or not asked", "real", [0]),
+        Reading("its values are right, and blanks mean none or not asked", "real", real),
     ]
     return Doubt(name, notice(kind, column=name, sources=sources, rows=rows), readings)
 

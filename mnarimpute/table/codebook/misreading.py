@@ -35,7 +35,10 @@ def cell_doubts(
             name in declared.named or data[name].hasnans or doubt.notice.kind == "suspect code"
         ):
             yield doubt
-    drawn = (n for n in data if n in names or (declared.covariates is None and data[n].hasnans))
+    # A complete covariate is never drawn, so a refusal in it is a level like any other.
+    covariates, possible = declared.covariates, set(names).difference(declared.covariates or ())
+    gappy = {n for n in (data if covariates is None else covariates) if data[n].hasnans}
+    drawn = (n for n in data if n in possible or n in gappy)
     labelled = (n for n in drawn if kinds[n] in CATEGORICAL_KINDS and not holds_numbers(data[n]))
     tallies = {name: data[name].value_counts(sort=False) for name in labelled}
     tallies = {name: own[own > 0] for name, own in tallies.items() if len(own) <= MOST_LABELS}

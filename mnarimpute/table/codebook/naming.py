@@ -19,6 +19,17 @@ _FIELDWORK_FILLERS = _FILLERS | {
     "indicator",
     "of",
 }
+_WEIGHT = re.compile(
+    r"[pfas]w|pwgtp|\w*(weights?|wgh?t|wts?)|(wt|wgh?t|weight|gewicht|pond|fexp)\w*|\w*gewicht"
+    r"|poids|pesos?|waga|vikt|vekt|paino"
+)
+_BODY = {"birth", "body", "kg", "lb", "lbs", "birthweight", "bodyweight", "bwt", "bmxwt"}
+
+
+def named_like_weight(name: Hashable) -> bool:
+    """Whether it is a name such as "weight", "pw", "finalwt" or "WTMEC2YR", but not "birth_wt"."""
+    words = _words(name)
+    return words == ["w"] or (any(map(_WEIGHT.fullmatch, words)) and _BODY.isdisjoint(words))
 
 
 def named_like_fieldwork(name: Hashable, item: Hashable = "") -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from mnarimpute.arguments import several
 from mnarimpute.arrays import Flags
 from mnarimpute.expressions import Condition
 from mnarimpute.notices import notice
@@ -165,7 +166,8 @@ def _verdict(
     complete = bool((filter.codes[: len(answered) - declared.added] >= 0).all())
     flag_like = len(filter.levels) == 2 and set(filter.levels.tolist()) == {0, 1}
     answers_main = others.main_share[silent].mean() > 0.5
-    if linked:
+    zeros = filter.levels[silence.levels].tolist() == [0]
+    if linked or (zeros and exact and 0 in several(declared.column(filter.name).real)):
         yield silence, True
     elif fieldwork and (exact or not answers_main):
         return

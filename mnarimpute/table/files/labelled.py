@@ -43,6 +43,11 @@ def read_labelled(path: Path, options: ReadOptions) -> pd.DataFrame:
 
     columns, kept = {}, {}
     for name, codes in codes_by_column(stored.columns, stored.__getitem__, options).items():
+        codes += [
+            level_label(c)
+            for c, text in value_labels.get(name, {}).items()
+            if text.strip() in codes
+        ]
         column = _without_codes(_widened(stored[name], meta), codes, meta, options)
         form = (spss and meta.original_variable_types.get(name)) or ""
         if re.match(_SPSS_DATE, form):

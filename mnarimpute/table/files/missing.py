@@ -53,7 +53,9 @@ def codes_by_column(
 
 def code_numbers(codes: list[str], options: ReadOptions) -> Floats:
     """Return the codes as numbers, since -99 is also -99.0; NaN for words."""
-    return parse_numbers(pa.array(codes, pa.string())).values[options.decimal or "."]
+    values = parse_numbers(pa.array(codes, pa.string())).values
+    stated = values[options.decimal or "."]
+    return np.where(np.isnan(stated), values["."], stated)  # messages spell codes with a point
 
 
 def holds_code(column: pd.Series, codes: list[str], options: ReadOptions) -> pd.Series:

@@ -13,7 +13,7 @@ import pandas as pd
 from mnarimpute.arrays import Flags
 from mnarimpute.errors import ScenarioError
 from mnarimpute.followup import Plan
-from mnarimpute.imputation.findings import column_summary
+from mnarimpute.imputation.findings import column_summary, skips, unweighted
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.mcmc import ESS, R_HAT
@@ -66,6 +66,8 @@ def render(found: Findings, title: str, plan: Plan | None, screening: Screening 
         plotted=list(plotted),
         cards=terms and list(findings.headline_cards(found.headline, under, found.tips)),
         response=_response(rows),
+        unweighted=unweighted(fit.incomplete, fit.design),
+        skips=skips(fit.incomplete, rows.min_rows),
         estimates={t: estimate_line(t, by_scenario(found.table, t)) for t in terms[:MOST_TERMS]},
         more_terms=len(terms) - MOST_TERMS,
         scenarios={n: scenario_in_words(s) for n, s in found.scenarios.items() if n in tried},
