@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import shlex
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
@@ -63,11 +64,22 @@ def option(name: str, value: object) -> str:
 
 
 def declaration(column: Hashable, key: str, value: object) -> str:
-    """A setting of `Column`, for both Python and a study file.
+    """A setting of `Column`, for both Python and the command line.
 
     >>> print(declaration("age", "missing", [99]))
-    columns={'age': Column(missing=[99])} (in a study file, columns."age".missing = [99])
+    columns={'age': Column(missing=[99])} (--missing age=99)
     """
-    name, stated = (json.dumps(part, ensure_ascii=False) for part in (str(column), value))
-    python = f"columns={{{column!r}: Column({key}={value!r})}}"
-    return f"{python} (in a study file, columns.{name}.{key} = {stated})"
+    return f"columns={{{column!r}: Column({key}={value!r})}} ({column_options(column, key, value)})"
+
+
+def column_options(column: Hashable, key: str, value: Any) -> str:
+    """The options that give a column this setting; or its study line, if no option can spell it."""
+    entries = value if isinstance(value, list) else [value]
+    words = [f"{column}={entry}" for entry in entries]
+    unclear = "=" in str(column) or (key == "missing" and any(w.count("=") > 1 for w in words))
+    if unclear or not "".join(words).isprintable():
+        name, stated = (
+            json.dumps(part, ensure_ascii=False, default=str) for part in (str(column), value)
+        )
+        return f"in a study file, under [columns.{name}]: {key} = {stated}"
+    return " ".join(f"--{key.replace('_', '-')} {shlex.quote(word)}" for word in words)

@@ -2,9 +2,7 @@
 
 import csv
 import inspect
-import json
-import shlex
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -152,17 +150,6 @@ def declared(shared: Mapping[str, Any], stated: Mapping[str, Any]) -> dict[str, 
                 entry = _number_or_text(value) if key == "real" else value
                 keys[key] = list(dict.fromkeys([*keys.get(key, ()), entry]))
     return columns
-
-
-def advice(column: Hashable, key: str, value: Any) -> str:
-    """The options that give a column this setting; or its study line, if no option can spell it."""
-    entries = value if isinstance(value, list) else [value]
-    words = [f"{column}={entry}" for entry in entries]
-    unclear = "=" in str(column) or (key == "missing" and any(w.count("=") > 1 for w in words))
-    if unclear or not "".join(words).isprintable():
-        name, stated = (json.dumps(part, ensure_ascii=False) for part in (str(column), value))
-        return f"in a study file, under [columns.{name}]: {key} = {stated}"
-    return " ".join(f"{_flag(key)} {shlex.quote(word)}" for word in words)
 
 
 def _flag(name: str) -> str:

@@ -63,7 +63,7 @@ def show_inspection(found: Inspection, design: Design | None) -> None:
     _show_reading(found.constraints, design)
     if found.doubts:
         terminal.heading(
-            f"{counted(len(found.doubts), 'doubt')}; the table shows the first reading"
+            f"{counted(len(found.doubts), 'doubt')}; the table above takes the first reading"
         )
     for line in terminal.doubt_lines(found.doubts):
         print(line)  # never wrapped, so that it can be pasted

@@ -14,8 +14,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mnarimpute.cli.options import advice
-from mnarimpute.phrases import listing, printable
+from mnarimpute.phrases import column_options, listing, printable
 
 MOST_ROWS = 40
 _COLOURS = {"Error": "red", "Warning": "yellow"}
@@ -42,7 +41,7 @@ def doubt_lines(doubts: Iterable[Any]) -> Iterator[str]:
     for column, notice, readings in doubts:
         yield from ("", printable(notice))
         for meaning, key, value in readings:
-            yield printable(f"  If {meaning}: {advice(column, key, value)}")
+            yield printable(f"  If {meaning}: {column_options(column, key, value)}")
 
 
 def table(

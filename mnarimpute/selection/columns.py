@@ -46,7 +46,7 @@ def read_column(column: pd.Series, *, named: bool = True) -> CodedColumn:
         column, origin = _within_precision(column)
     kind = infer_kind(column, named=named)
     if kind == "date" and (days := as_days(column)) is not None:
-        return CodedColumn(days, origin, "continuous", False)
+        return read_column(pd.Series(days, name=column.name))
     if kind == "empty" or (kind in UNUSABLE_KINDS and not named):
         return CodedColumn(np.full(len(column), np.nan), origin, kind, False)
     if kind == "date":

@@ -15,7 +15,9 @@ from mnarimpute.errors import DataError, SettingError, require_choice, require_c
 from mnarimpute.notices import notice, warn
 from mnarimpute.selection.columns import read_column, read_columns, require_table
 from mnarimpute.selection.distance import Association, Response, associate
-from mnarimpute.table.codebook.signs import gives_response_away
+from mnarimpute.table.codebook.kinds import infer_kind
+from mnarimpute.table.codebook.signs import dates_give_response_away, gives_response_away
+from mnarimpute.table.dates import as_days
 
 FALSE_DISCOVERY_RATE = 0.1
 _ROLE_LEVEL = 0.01  # a column bears on both if both its tests are this clear
@@ -193,7 +195,10 @@ def _set_aside_flags(
     """Blank the statistics of columns that record the outcome of fieldwork, such as its mode."""
     for statistics, (item, answer) in zip(found.nonresponse, answers.items(), strict=True):
         for j in np.flatnonzero(statistics > _SUSPECT).tolist():
-            if gives_response_away(table.iloc[:, j], answer.isna().to_numpy()):
+            column, blank = table.iloc[:, j], answer.isna().to_numpy()
+            days = as_days(column) if infer_kind(column) == "date" else None
+            closing = days is not None and dates_give_response_away(days, blank)
+            if closing or gives_response_away(column, blank):
                 for statistic in (found.squared, found.created, found.answer, found.nonresponse):
                     statistic[:, j] = np.nan
                 notes[j] = "gives response away"

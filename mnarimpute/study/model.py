@@ -170,7 +170,7 @@ class Study:
         """Read the survey. `attrs` keeps the options and the checksum, for its fit to know."""
         options = self.file.stated() if self.file else {}
         padding: dict[str, Any] = {"blank_rows": "skip"} if self.nonrespondents else {}
-        roles = {"items": self.items, "covariates": self.covariates}
+        roles: dict[str, Any] = {"items": self.items, "covariates": self.covariates}
         table = read_table(path, **roles | padding | options)
         table.attrs["reading"] = {key: options[key] for key in options if key not in roles}
         table.attrs["input"] = fingerprint(path)

@@ -80,6 +80,17 @@ def test_those_who_were_routed_past_a_question_stay_blank(rng, name, levels, gap
     assert completed(everyone, "hours", 1).notna().all(axis=None)
 
 
+@pytest.mark.parametrize(
+    ("name", "levels"), [("status", ["Employed", "Retired", "Student"]), ("q7", [1, 0, 0])]
+)
+def test_the_filter_of_a_lone_item_is_not_taken_for_a_record_of_response(rng, name, levels):
+    group = rng.integers(3, size=500)
+    hours = pd.Series(rng.gamma(6, 2.5, 500).round()).where(group == 0)
+    data = pd.DataFrame({name: np.array(levels)[group], "hours": hours, "x": rng.normal(size=500)})
+    assert doubts(data)["hours"].readings[0].key == "applies"
+    assert mi.inspect(data.rename(columns={name: "responded"})).doubts == []
+
+
 def boys(rng, n=750):
     """Growth from birth to 21, with puberty recorded for half of those over 8."""
     age = np.sort(np.r_[rng.uniform(0, 2.5, n // 4), rng.uniform(2.5, 21, n - n // 4)]).round(3)
@@ -91,7 +102,7 @@ def boys(rng, n=750):
             "age": age,
             "hgt": pd.Series(height.round(1)).mask(rng.random(n) < 0.03),
             "wgt": (18 * (height / 100) ** 2 * rng.lognormal(0, 0.12, n)).round(1),
-            "gen": pd.Series([f"G{k}" for k in 1 + (4.4 * maturity).round().astype(int)]).where(
+            "gen": pd.Series(pd.cut(maturity, 5, labels=[f"G{k}" for k in range(1, 6)])).where(
                 seen
             ),
             "phb": pd.Series(1 + (5 * maturity).round()).where(seen),
@@ -129,6 +140,7 @@ ANSWERS = {
     ("answers", "codes"),
     [
         *((scale, codes) for scale in ("1 to 4", "1 to 5", "1 to 7") for codes in ([9], [8, 9])),
+        ("1 to 4", [6]),
         ("0 to 10", [-1]),
         ("0 to 10", [66]),
         ("0 to 30", [77, 88, 99]),
@@ -146,6 +158,12 @@ def test_missing_codes_stop_the_fit_and_real_answers_do_not(rng, answers, codes,
     data["y"] = clean.mask(rng.random(n) < 0.12, rng.choice(codes, n))
     assert doubts(data)["y"].readings[0][1:] == ("missing", codes)
     assert mi.inspect(data, columns={"y": mi.Column(real=codes)}).doubts == []
+
+
+@pytest.mark.parametrize(("last", "stops"), [([43, 54], True), ([22, 75], True), ([12, 16], False)])
+def test_codes_right_after_a_scale_are_told_from_a_top_code(last, stops):
+    answers = np.repeat(np.arange(1.0, 10), [75, 131, 196, 142, 90, 46, 23, *last])
+    assert bool(mi.inspect(pd.DataFrame({"y": [*answers, np.nan]})).doubts) == stops
 
 
 def test_a_code_for_all_columns_spares_identifiers_and_is_counted(tmp_path):
@@ -232,7 +250,7 @@ def test_a_date_that_gives_response_away_is_set_aside(rng):
     data, _ = hires(rng)
     data["closed"] = data["hired"].mask(data["pay"].isna(), pd.Timestamp("2024-06-30"))
     fit = fitted(data)
-    assert fit.covariates == ["hired"]
+    assert fit.covariates == mi.screen(data, "pay").selected == ["hired"]
     assert [own.facts["column"] for own in fit.warnings if own.kind == "response record"] == [
         "closed"
     ]

@@ -100,7 +100,8 @@ def test_each_commented_line_settles_its_doubt(command, tmp_path, kind, suffix):
     assert "IN DOUBT" in command("inspect", *file).out
     text = (tmp_path / "s.study.toml").read_text("utf-8")
     assert command("run", file[0], "--study", "s.study.toml", "--out", "o").status == 1
-    assert (lines := re.findall(r"^# \w+ = .*", text, re.MULTILINE))
+    lines = re.findall(r"^# \w+ = .*", text, re.MULTILINE)
+    assert lines
     for line in lines:
         (tmp_path / "edited.toml").write_text(text.replace(line, line[2:]), "utf-8")
         study = read_study("edited.toml")

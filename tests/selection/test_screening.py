@@ -136,7 +136,7 @@ def test_unusable_columns_are_listed_with_the_reason(table):
     notes = {"id": "identifier", "when": "date", "one": "constant", "none": "empty", "memo": "text"}
     table = table.assign(
         id=np.arange(N) + 1000,
-        when=pd.date_range("2020-01-01", periods=N),
+        when=np.resize(["01/02/2020", "03/04/2020"], N),  # day and month could swap
         one=1,
         none=np.nan,
         memo=[f"called {i} times" for i in range(N)],
@@ -181,7 +181,11 @@ def test_nothing_usable_selects_nothing(table, rule):
         (lambda t: t[:3], {}, "at least 4 rows"),
         (lambda t: t.assign(Y=np.nan), {}, "'Y' has no observed values"),
         (lambda t: t.assign(X2=np.inf), {}, "'X2' has infinite"),
-        (lambda t: t.assign(X2=pd.Timestamp(0)), {"covariates": "X2"}, "'X2' holds dates"),
+        (
+            lambda t: t.assign(X2=np.resize(["1/2/20", "3/4/20"], N)),
+            {"covariates": "X2"},
+            "'X2' holds dates",
+        ),
         (lambda t: t.assign(X2=[[1]] * N), {"covariates": "X2"}, "'X2' holds neither"),
         (lambda t: t.rename(columns={"X2": "X1"}), {}, "Several columns are named 'X1'"),
     ],

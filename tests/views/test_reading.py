@@ -8,6 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import mnarimpute as mi
+from mnarimpute.views.explorer import serving
 
 pytestmark = pytest.mark.filterwarnings("ignore::mnarimpute.MnarImputeWarning")
 SHORT = {"chains": 2, "warmup": 20, "sweeps": 20, "threads": 1, "progress": False, "rng": 1}
@@ -52,6 +53,13 @@ def test_the_report_opens_with_skips_and_an_unused_weight(staff, fit, tmp_path):
     assert f"'nights' ({(staff['shifts'] == 'no').sum()} cells left blank)" in weighted
 
 
+def test_the_explorer_opens(fit, page):
+    with serving(fit, m=3) as address:
+        page.goto(address)
+        page.wait_for_selector("#contours svg")
+        assert np.isfinite(float(page.get_attribute("#estimate", "data-value")))
+
+
 def test_a_date_comes_back_as_it_was_also_in_new_rows_and_from_a_saved_fit(staff, fit, tmp_path):
     assert "hired" in fit.covariates
     table = fit.impute(m=1, rng=2)[0]
@@ -64,8 +72,8 @@ def test_a_date_comes_back_as_it_was_also_in_new_rows_and_from_a_saved_fit(staff
 
 
 def test_a_flag_gives_a_date_as_a_date(staff, fit):
-    message = mi.flags(fit, m=2, rng=1).query("column == 'hired'")["message"].iloc[0]
-    assert str(staff["hired"][staff["finalwt"] > 0].max().date()) in message
+    flag = mi.flags(fit, m=2, rng=1).query("column == 'hired'").iloc[0]
+    assert f"hired = {staff['hired'][flag['row']].date()};" in flag["message"]
 
 
 def test_groups_screening_and_plans_take_a_date(staff, fit):
@@ -74,7 +82,7 @@ def test_groups_screening_and_plans_take_a_date(staff, fit):
     assert groups.impute(m=1, rng=1)[0]["pay"].notna().all()
     for screen in (mi.screen, partial(mi.screen, covariates=["hired", "site"])):
         assert "hired" in screen(staff, "pay").selected
-    settings = {"sizes": [10], "tolerance": 50, "unit_cost": 1, "repeats": 2, "rng": 1}
+    settings = {"sizes": [10], "tolerance": 50, "unit_cost": 1, "repeats": 4, "rng": 1}
     plan = mi.plan_followup(fit, [mi.Scale("pay", 1.1)], mi.Mean("pay"), **settings)
     assert np.isfinite(plan.table["error"]).all()
     calls = mi.call_list(fit, [mi.Scale("pay", 1.1)], mi.Mean("pay"), rng=1)

@@ -82,7 +82,11 @@ def _cannot_be_zero(body: Floats, counts: Ints, zeros: int) -> bool:
 
 
 def _after_a_scale(values: Floats, counts: Ints) -> Floats:
-    """An 8 or a 9 with more rows than the tail of the scale could give to a top code."""
+    """A heap past an empty level, or an 8 or a 9 with more rows than a top code could have."""
+    if 4 <= len(values) <= 8 and values[0] == 1 and (np.diff(values[:-1]) == 1).all():
+        heaped = max(10, 2 * counts[-2]) <= counts[-1] <= counts.sum() / 4
+        if heaped and values[-1] > values[-2] + 1 and values[-1] % 1 == 0:
+            return values[-1:]
     if not (6 <= len(values) <= 10 and values[-1] in (8, 9) and (np.diff(values) == 1).all()):
         return values[:0]
     for k in (2, 1) if values[-1] == 9 else (1,):
@@ -91,9 +95,19 @@ def _after_a_scale(values: Floats, counts: Ints) -> Floats:
         one_peak = (np.diff(root[: peak + 1]) > -1).all() and (np.diff(root[peak:]) < 1).all()
         tail = last * last / (before - last) if last < 0.7 * before else np.inf
         heaped = np.sqrt(counts[-k:].sum()) > np.sqrt(tail) + np.sqrt(last) + 1
-        if one_peak and heaped and counts[-k:].min() > last:
+        heaped &= counts[-k:].min() > last
+        if one_peak and (heaped or (k == 2 and values[0] == 1 and _rises_again(counts))):
             return values[-k:]
     return values[:0]
+
+
+def _rises_again(counts: Ints) -> bool:
+    """Whether both last values break a steady decline. A top code would be the last alone."""
+    ratio = counts[-4:-2].sum() / counts[-5:-3].sum()
+    expected = ratio * (counts[-3] + ratio * counts[-4]) / 2
+    if ratio > 0.65 or np.sqrt(counts[-2]) < np.sqrt(expected) + 1:
+        return False
+    return bool(np.sqrt(counts[-2:].sum()) > np.sqrt(expected / (1 - ratio)) + 2.5)
 
 
 def _negatives(values: Floats, counts: Ints) -> Floats:

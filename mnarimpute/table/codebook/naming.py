@@ -1,7 +1,7 @@
 """What names say about two columns. They count only where the data allow two readings."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 _FILLERS = {"any", "did", "does", "has", "have", "is", "own", "owns"}
 _FIELDWORK = re.compile(
@@ -38,6 +38,14 @@ def named_like_fieldwork(name: Hashable, item: Hashable = "") -> bool:
     own = [w for w in _words(item) if not w.isdigit()]
     rest = [word for word in words if not _FIELDWORK.fullmatch(word)]
     return len(rest) < len(words) and rest in ([], own)
+
+
+def may_be_outcomes(name: Hashable, labels: Sequence[object]) -> bool:
+    """Whether a "status" is that of the interview, and not one such as Employed or Retired."""
+    words = [word for label in labels for word in _words(label)]
+    if not words or {"status", "outcome", "result"}.isdisjoint(_words(name)[:1]):
+        return True
+    return any(_FIELDWORK.fullmatch(w) or w in ("no", "non", "not", "false", "ok") for w in words)
 
 
 def names_topic(filter: Hashable, item: Hashable) -> bool:

@@ -18,7 +18,7 @@ from mnarimpute.table.codebook.conditions import Conditions, read_conditions
 from mnarimpute.table.codebook.declarations import Declarations, Doubt, Reading
 from mnarimpute.table.codebook.filters import MOST_LEVELS, STRAYS, Filter, Silence
 from mnarimpute.table.codebook.kinds import FEW_LEVELS
-from mnarimpute.table.codebook.naming import named_like_fieldwork, names_topic
+from mnarimpute.table.codebook.naming import may_be_outcomes, named_like_fieldwork, names_topic
 from mnarimpute.table.codebook.refusals import is_refusal
 from mnarimpute.table.column import CATEGORICAL_KINDS, NUMERIC_KINDS
 
@@ -153,7 +153,8 @@ def _verdict(
     declared: Declarations,
 ) -> Iterator[tuple[Silence, bool]]:
     """The filter's silence unless it is nonresponse, and whether it is surely a skip."""
-    fieldwork = named_like_fieldwork(filter.name, item)
+    labels = [] if filter.numeric else filter.levels.tolist()
+    fieldwork = named_like_fieldwork(filter.name, item) and may_be_outcomes(filter.name, labels)
     linked = names_topic(filter.name, item) and not fieldwork
     silence = filter.silence(answered, open_ & others.responded, linked=linked)
     witnessed = silence is not None  # by the other answers of its rows
@@ -196,7 +197,8 @@ def _may_be_routed(silence: Silence, unit: Flags, others: Others, flag_like: boo
         return bool(
             silence.levels[0] and not (filter.levels % 1).any() and filter.levels[-1] <= 120
         )
-    return not (exact and (flag_like or any(map(is_refusal, levels))))
+    # Beside a single item, a flag of 0 and 1 is as likely to be its filter.
+    return not (exact and ((flag_like and others.main_count) or any(map(is_refusal, levels))))
 
 
 def _covers(silent: Flags, gaps: Flags) -> bool:
