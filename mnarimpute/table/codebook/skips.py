@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from mnarimpute.arguments import several
 from mnarimpute.arrays import Flags
 from mnarimpute.expressions import Condition
 from mnarimpute.notices import notice
@@ -17,7 +18,7 @@ from mnarimpute.table.codebook.conditions import Conditions, read_conditions
 from mnarimpute.table.codebook.declarations import Declarations, Doubt, Reading
 from mnarimpute.table.codebook.filters import MOST_LEVELS, STRAYS, Filter, Silence
 from mnarimpute.table.codebook.kinds import FEW_LEVELS
-from mnarimpute.table.codebook.naming import named_like_fieldwork, names_topic
+from mnarimpute.table.codebook.naming import may_be_outcomes, named_like_fieldwork, names_topic
 from mnarimpute.table.codebook.refusals import is_refusal
 from mnarimpute.table.column import CATEGORICAL_KINDS, NUMERIC_KINDS
 
@@ -152,7 +153,8 @@ def _verdict(
     declared: Declarations,
 ) -> Iterator[tuple[Silence, bool]]:
     """The filter's silence unless it is nonresponse, and whether it is surely a skip."""
-    fieldwork = named_like_fieldwork(filter.name, item)
+    labels = [] if filter.numeric else filter.levels.tolist()
+    fieldwork = named_like_fieldwork(filter.name, item) and may_be_outcomes(filter.name, labels)
     linked = names_topic(filter.name, item) and not fieldwork
     silence = filter.silence(answered, open_ & others.responded, linked=linked)
     witnessed = silence is not None  # by the other answers of its rows
@@ -165,7 +167,8 @@ def _verdict(
     complete = bool((filter.codes[: len(answered) - declared.added] >= 0).all())
     flag_like = len(filter.levels) == 2 and set(filter.levels.tolist()) == {0, 1}
     answers_main = others.main_share[silent].mean() > 0.5
-    if linked:
+    zeros = filter.levels[silence.levels].tolist() == [0]
+    if linked or (zeros and exact and 0 in several(declared.column(filter.name).real)):
         yield silence, True
     elif fieldwork and (exact or not answers_main):
         return
@@ -194,7 +197,8 @@ def _may_be_routed(silence: Silence, unit: Flags, others: Others, flag_like: boo
         return bool(
             silence.levels[0] and not (filter.levels % 1).any() and filter.levels[-1] <= 120
         )
-    return not (exact and (flag_like or any(map(is_refusal, levels))))
+    # Beside a single item, a flag of 0 and 1 is as likely to be its filter.
+    return not (exact and ((flag_like and others.main_count) or any(map(is_refusal, levels))))
 
 
 def _covers(silent: Flags, gaps: Flags) -> bool:

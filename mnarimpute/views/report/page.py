@@ -13,7 +13,7 @@ import pandas as pd
 from mnarimpute.arrays import Flags
 from mnarimpute.errors import ScenarioError
 from mnarimpute.followup import Plan
-from mnarimpute.imputation.findings import column_summary
+from mnarimpute.imputation.findings import column_summary, skips, unweighted
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.mcmc import ESS, R_HAT
@@ -80,6 +80,8 @@ def render(found: Findings, title: str, plan: Plan | None, screening: Screening 
             t: estimate_line(t, by_scenario(found.table, t), idle.get(t, ""))
             for t in terms[:MOST_TERMS]
         },
+        unweighted=unweighted(fit.incomplete, fit.design),
+        skips=skips(fit.incomplete, rows.min_rows),
         more_terms=len(terms) - MOST_TERMS,
         scenarios={name: words for name, words in scenarios.items() if name in tried},
         uncertain=any(p.uncertain for s in found.scenarios.values() for p in as_list(s)),
