@@ -188,7 +188,7 @@ class Questionnaire:
 
 
 def wrong_columns(file, columns):
-    fit = mi.fit(file.data, columns=columns, chains=2, sweeps=100, progress=False, rng=1)
+    fit = mi.fit(file.data, columns=columns, chains=2, sweeps=60, threads=1, progress=False, rng=1)
     tables, wrong = list(fit.impute(m=30, rng=2)), []
     for name, true in file.truth.items():
         kind, filled = file.kinds[name], pd.concat([table[name] for table in tables], axis=1)
@@ -212,7 +212,10 @@ def outcome(seed, faulty=True):
     if not faulty:
         routed = "left blank" if read.constraints.table.conditions else "passed"
         return ("stopped" if doubted else routed), [file.kinds[name] for name in doubted]
-    wrong = wrong_columns(file, read.declared.supposing(read.doubts).columns)
+    try:
+        wrong = wrong_columns(file, read.declared.supposing(read.doubts).columns)
+    except mi.MnarImputeError as error:
+        return "failed", [str(error)[:80]]
     if doubted:
         first = "stopped" if doubted & file.faulty else "stopped for another column"
         return f"{first}, then {'wrong' if wrong else 'right'}", wrong

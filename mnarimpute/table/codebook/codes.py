@@ -14,7 +14,7 @@ MOST_CODES = 6  # at one end of a column, such as 994 to 999
 NEIGHBOURS = 10  # distinct values on each side of a heap
 RARE = math.log(100)  # a pattern is no accident if its log odds against are over this
 
-_NINES = re.compile(r"9*[7-9]|9+[4-9]|9{2,}\d|9{2,}\.9*[6-9]")
+_NINES = re.compile(r"9*[7-9]|9+[4-9]|9{3,}\d|9{2,}\.9*[6-9]")
 _REPEATED = re.compile(r"(66|77|88|(\d)\2{2,})(\.[6-8]+)?")
 
 
@@ -64,7 +64,12 @@ def _stand_apart(body: Floats, body_counts: Ints, codes: Floats, counts: Ints) -
         return bool(far or abrupt or (heaped and unlikely and gap > span / 20))
     round_ = not (codes % 10).any()
     few = max(5, 0.01 * body_counts.sum()) <= counts.min() and rows <= body_counts.sum() / 3
-    if not few or len(codes) > 1 + round_ or (codes % 1).any() or len(body) < 4:
+    if (
+        not few
+        or len(codes) > 1 + round_
+        or (codes % 1).any()
+        or not 4 <= len(body) <= (np.inf if round_ else 12)
+    ):
         return False
     if codes[-1] == 0:
         return len(codes) == 1 and steps > 3 and _cannot_be_zero(body, body_counts, rows)
@@ -116,11 +121,18 @@ def _negatives(values: Floats, counts: Ints) -> Floats:
     codes, rest = values[:k], values[k:]
     if not 1 <= k <= MOST_CODES or len(rest) < 2 or (codes % 1).any() or counts[:k].max() < 3:
         return values[:0]
+    if not all(code > -10 or code % 10 == 0 or _is_conventional(code) for code in codes):
+        return values[:0]
     apart = np.diff(values[: k + 1]).max() > 1.5 * np.diff(rest[:6]).max()
     if rest[-1] <= -2 * codes[0] and (not apart or np.array_equal(values, -values[::-1])):
         return values[:0]  # a scale such as -2 to 2
     roots = np.sqrt(counts[: k + 2])
     tapers = (np.diff(roots) > -0.7).all() and roots[0] < 0.85 * roots[-2:].max()
+    if len(rest) > 12:  # a long range may just start below 0
+        tapers |= (
+            roots.max() < 1.5 * np.sqrt(counts[k + 1 : k + 4].mean())
+            and counts[:k].max() <= counts[k : k + 3].max()
+        )
     heaped = counts[0] >= (3 if apart else 8) or codes[-1] < -5 - 3 * np.diff(rest[:6]).max()
     return codes if heaped and (apart or not tapers) else values[:0]
 
