@@ -4,6 +4,7 @@ import _thread
 import threading
 import time
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -131,7 +132,12 @@ def test_a_percentage_keeps_its_bounds_under_every_scenario(rng, columns):
     fitted = fit(pd.DataFrame({"share": share}), columns=columns)
     moves = [mi.Shift("share", 15), mi.Shift("share", -15), mi.Scale("share", 1.3)]
     for scenario in [mi.MAR(), *moves, mi.Tilt("share", 0.01)]:
-        values = draws(fitted, "share", scenario, m=4)
+        with (
+            pytest.warns(mi.ScenarioWarning, match="hold back")
+            if scenario in moves
+            else nullcontext()
+        ):
+            values = draws(fitted, "share", scenario, m=4)
         assert 0 <= values.min() < values.max() <= 100
 
 

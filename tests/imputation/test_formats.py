@@ -1,6 +1,7 @@
 """Fits that were saved earlier still open. The write.py beside each format's files made them."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +58,9 @@ def test_it_has_its_components_and_draws(fit, name):
 def test_its_estimates_stay_within_half_a_standard_error(fit, name):
     _, _, amount, estimands = SURVEYS[name]()
     scenarios = {"MAR": mi.MAR(), "more": mi.Scale(amount, 1.2)}
-    pooled = mi.compare(fit, scenarios, estimands, m=100, baseline=False, rng=2)
+    limited = name in ("firms", "clinic")  # by a rule on wages, and by the top of a scale
+    with pytest.warns(mi.ScenarioWarning, match="hold back") if limited else nullcontext():
+        pooled = mi.compare(fit, scenarios, estimands, m=100, baseline=False, rng=2)
     misses = np.abs(pooled["estimate"] - EXPECTED[name]["estimate"])
     assert (misses <= 0.5 * np.array(EXPECTED[name]["std_error"])).all()
 
