@@ -9,6 +9,7 @@ import numpy as np
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.constraints.balancing import reconcile
 from mnarimpute.constraints.edits import Edits
+from mnarimpute.constraints.filtering import fit_filters, has_answer
 from mnarimpute.constraints.identities import within_rounding
 from mnarimpute.constraints.implied import Implied, imply
 from mnarimpute.constraints.rules import Rule
@@ -16,6 +17,7 @@ from mnarimpute.table.incomplete import IncompleteTable
 
 # How many SDs a draw may lie from the identities, by the rounds gone without a valid candidate.
 TOLERANCE = np.array([3, 3, 3, 4, 4, 8, 30, np.inf, np.inf])
+OVERRULE_FROM = 7  # the round from which an answer overrules the model's draw of its filter
 LEAST_BLANK_RATE = 0.05  # so that a row whose filter is all but settled still finds a candidate
 
 
@@ -74,7 +76,7 @@ class Constraints:
         for j in range(len(self.table.codebook.responses)):
             inside = (values[:, j] >= self.least(rows, j)) & (values[:, j] <= edits.upper[j])
             valid &= inside | ~free[:, j]
-        valid &= self._skip(rows, values)
+        valid &= self._skip(rows, values, rounds >= OVERRULE_FROM)
         if not self.rules:
             return valid
         active = self.implied.active[rows]
@@ -155,16 +157,22 @@ class Constraints:
             rates[table.names.index(name)] = np.maximum(own[table.rows], LEAST_BLANK_RATE)
         return rates
 
-    def _skip(self, rows: Ints, values: Floats) -> Flags:
-        """Blank what an imputed filter rules out, and refuse a filter that denies an answer."""
+    def _skip(self, rows: Ints, values: Floats, overruled: Flags) -> Flags:
+        """Blank what an imputed filter rules out, and refuse a filter that denies an answer.
+
+        In the `overruled` rows the filter is moved instead, as far as the answers agree on it.
+        """
         table, names, valid = self.table, self.table.names, np.ones(len(rows), bool)
+        if self._undecided and overruled.any():
+            own = rows[overruled]
+            values[overruled] = fit_filters(
+                table, self._undecided, own, values[overruled], self.free[own]
+            )
         for name in self._undecided:
             j, condition = names.index(name), table.conditions[name]
             skipped = ~table.holds(condition, rows, values)
-            answered = ~table.gaps[rows, j] & ~np.isnan(values[:, j])
-            if table.variables[j].labels is None:  # an amount of 0 goes with a "no"
-                answered &= values[:, j] != 0
             drawn = [names.index(other) for other in condition.columns if other in names]
-            valid &= ~(skipped & answered & self.free[rows][:, drawn].any(axis=1))
+            denied = skipped & has_answer(table, name, rows, values)
+            valid &= ~(denied & self.free[rows][:, drawn].any(axis=1)) | overruled
             values[skipped & table.gaps[rows, j], j] = np.nan
         return valid
