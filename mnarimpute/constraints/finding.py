@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from mnarimpute.arrays import Ints
 from mnarimpute.constraints.enforcing import Constraints
 from mnarimpute.constraints.identities import (
     Numbers,
@@ -22,6 +23,7 @@ from mnarimpute.table.codebook.declarations import Declarations, Doubt
 from mnarimpute.table.codebook.reading import codebook_of, read_variables
 from mnarimpute.table.codebook.roles import Roles
 from mnarimpute.table.codebook.variable import Variable
+from mnarimpute.table.incomplete import IncompleteTable
 
 
 def codebook_and_rules(
@@ -75,11 +77,12 @@ def sum_doubts(constraints: Constraints, declared: Declarations) -> Iterator[Dou
     """The totals that equal their known parts wherever a part is blank, as a spreadsheet's do."""
     table = constraints.table
     for rule in (rule for rule in constraints.rules if rule.total is not None):
-        parts = [name for name in rule.terms if name != rule.total and name in table.spans]
+        blanks = {n: _unexplained(table, n, rule.total, declared) for n in rule.terms}
+        parts = [name for name, rows in blanks.items() if name != rule.total and len(rows)]
         if not parts or declared.column(rule.total).vouches_for(0):
             continue
         columns = {name: table.column(name) for name in rule.terms}
-        rows = np.unique(np.concatenate([table.gap_rows(name) for name in parts]))
+        rows = np.unique(np.concatenate([blanks[name] for name in parts]))
         rows = rows[~np.isnan(columns[rule.total][rows])]
         known = {name: np.nan_to_num(own[rows]) for name, own in columns.items()}
         balanced = np.abs(discrepancy(rule, known)) <= rule.slack + 1e-9 * np.abs(known[rule.total])
@@ -90,3 +93,18 @@ def sum_doubts(constraints: Constraints, declared: Declarations) -> Iterator[Dou
             and balanced.mean() > (1 + zeros) / 2
         ):
             yield computed_doubt(rule.total, parts, int(balanced.sum()), "sum of blanks", declared)
+
+
+def _unexplained(
+    table: IncompleteTable, part: Hashable, total: Hashable, declared: Declarations
+) -> Ints:
+    """The rows in which a part is blank, unless it is known not to apply.
+
+    A total that took a blank for 0 is small there, so it can look like the part's filter.
+    """
+    condition, rows = table.conditions.get(part), table.gap_rows(part)
+    if condition is None or total not in condition.columns or declared.column(part).applies:
+        return rows
+    blank = np.flatnonzero(table.data[part].isna())
+    # Parts that are blank beside a total of 0 may well have been skipped.
+    return np.union1d(rows, blank[table.column(total)[blank] != 0])

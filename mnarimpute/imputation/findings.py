@@ -73,7 +73,9 @@ def decisions(
         stated, kind = columns.get(name, Column()), codebook.kinds[name]
         both = name in codebook.nominals and name in codebook.numeric  # number codes with a trend
         inferred = None if both or kind in ("constant", "date") else kind
-        applies = codebook.applies.get(name, stated.applies)
+        condition = constraints.table.conditions.get(name)
+        sure = condition is not None and not set(condition.columns).intersection(open_)
+        applies = codebook.applies[name] if sure else stated.applies
         settled[name] = replace(stated, kind=stated.kind or inferred, applies=applies)
     settled = {n: settled[n] for n in codebook.kinds if settled.get(n, Column()) != Column()}
     rules = list(dict.fromkeys(rule.text for rule in constraints.rules))

@@ -91,6 +91,44 @@ def test_the_filter_of_a_lone_item_is_not_taken_for_a_record_of_response(rng, na
     assert mi.inspect(data.rename(columns={name: "responded"})).doubts == []
 
 
+@pytest.mark.parametrize("levels", [[1, 2], ["a", "b"]])
+def test_a_blank_filter_is_imputed_whatever_the_row_has_answered(rng, levels):
+    """Row 0 has an answer that the model holds impossible, and row 1 answers on both routes."""
+    x = np.r_[3, 0, rng.normal(size=298)]
+    data = pd.DataFrame(
+        {"x": x, "route": pd.Series(np.array(levels)[1 * (x > 0)]).mask(np.arange(300) < 2)}
+    )
+    data["a"] = pd.Series(rng.normal(size=300)).where((x <= 0) | (data.index < 2))
+    data["b"] = pd.Series(rng.normal(size=300)).where((x >= 0) & (data.index > 0))
+    columns = {n: mi.Column(applies=f"route == {v!r}") for n, v in zip("ab", levels, strict=True)}
+    for table in fitted(data, columns=columns, components=1).impute(m=3, rng=2):
+        assert table["route"][0] == levels[0]
+        assert table["route"][1] in levels
+        assert_frame_equal(table[["a", "b"]], data[["a", "b"]])
+
+
+@pytest.mark.parametrize(("codes", "kind"), [([3, 1, 5], "nominal"), ([1, 3, 5], "ordinal")])
+def test_a_filter_whose_middle_value_is_asked_is_no_scale(rng, codes, kind):
+    data, _ = sales(rng)
+    group = pd.Series(rng.choice(codes, len(data)))
+    data["q"] = group.mask(rng.random(len(data)) < 0.05)
+    data["hours"] = pd.Series(rng.gamma(6, 2.5, len(data))).where(group == codes[0])
+    fit = fitted(data)
+    table = fit.impute(m=1)[0]
+    assert fit.summary()["kind"]["q"] == kind
+    assert table["hours"].notna().equals(table["q"] == codes[0])
+
+
+@pytest.mark.parametrize("levels", [("Owner", "Tenant"), (1, 2), (1, 0)])
+def test_a_block_that_all_who_were_asked_answered_is_not_imputed_for_the_rest(rng, levels):
+    data, _ = sales(rng)
+    asked = rng.random(len(data)) < 0.4
+    data["q"] = np.where(asked, *levels)
+    data[["a", "b"]] = np.where(asked[:, None], rng.lognormal(5, 1, (len(data), 2)), np.nan)
+    assert set(doubts(data)) == {"a", "b"}
+    assert (as_advised(data).impute(m=1)[0]["a"].notna() == asked).all()
+
+
 def boys(rng, n=750):
     """Growth from birth to 21, with puberty recorded for half of those over 8."""
     age = np.sort(np.r_[rng.uniform(0, 2.5, n // 4), rng.uniform(2.5, 21, n - n // 4)]).round(3)
@@ -166,6 +204,11 @@ def test_codes_right_after_a_scale_are_told_from_a_top_code(last, stops):
     assert bool(mi.inspect(pd.DataFrame({"y": [*answers, np.nan]})).doubts) == stops
 
 
+def test_an_eight_that_fits_the_slope_is_doubted_with_its_nine():
+    answers = np.repeat(np.arange(1.0, 10), [6, 20, 70, 140, 190, 170, 120, 35, 45])
+    assert doubts(pd.DataFrame({"y": [*answers, np.nan]}))["y"].readings[0].value == [8, 9]
+
+
 def test_a_code_for_all_columns_spares_identifiers_and_is_counted(tmp_path):
     table = pd.DataFrame({"id": range(1, 21), "age": range(5, 45, 2), "sat": [1, 2, 3, 9] * 5})
     table.to_csv(file := tmp_path / "s.csv", index=False)
@@ -226,6 +269,28 @@ def test_a_formula_that_took_blanks_for_zeros_is_no_evidence(rng, form, items):
     assert list(doubts(data, items)) == ["f"]
     mean = completed(as_advised(data, items), "sales").mean(axis=None)
     assert mean == pytest.approx(true.mean(), rel=0.05)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.05])
+def test_a_sum_of_blanks_is_not_taken_for_the_filter_of_its_largest_part(rng, gaps):
+    data, true = sales(rng)
+    other = pd.Series(rng.lognormal(4, 0.3, len(data)).round())
+    data["other"] = other.mask(rng.random(len(data)) < gaps)
+    data["f"] = data[["sales", "other"]].sum(axis=1)
+    assert "sales" in doubts(data)["f"].readings[0].value
+    assert mi.inspect(data).decisions()["columns"]["sales"].applies is None
+    total = completed(as_advised(data), "sales").sum().mean()
+    assert total == pytest.approx(true.sum(), rel=0.05)
+
+
+def test_parts_may_be_asked_only_above_some_total(rng):
+    data, _ = sales(rng)
+    parts = pd.DataFrame(rng.lognormal(7, 0.5, (len(data), 2)).round(), columns=["a", "b"])
+    data["f"] = parts.sum(axis=1)
+    answered = (data["f"] >= 2000).to_numpy()[:, None] & (rng.random(parts.shape) < 0.9)
+    read = mi.inspect(data.join(parts.where(answered)))
+    assert read.doubts == []
+    assert set(read.constraints.table.conditions) == {"a", "b"}
 
 
 def hires(rng, n=600):

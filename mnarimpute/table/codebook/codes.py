@@ -103,7 +103,18 @@ def _after_a_scale(values: Floats, counts: Ints) -> Floats:
         heaped &= counts[-k:].min() > last
         if one_peak and (heaped or (k == 2 and values[0] == 1 and _rises_again(counts))):
             return values[-k:]
-    return values[:0]
+    return (
+        values[-2:]
+        if values[-1] == 9 and values[0] >= 1 and _hides_an_eight(counts)
+        else values[:0]
+    )
+
+
+def _hides_an_eight(counts: Ints) -> bool:
+    """Whether 9 has far more rows than the fall from 7 to 8 leaves, though 8 fits that fall."""
+    seven, eight, nine = counts[-3:]
+    falls = counts[-4] > seven > 2 * eight and nine > eight >= nine / 2
+    return bool(falls and np.sqrt(nine) > eight / np.sqrt(seven - eight) + 2.5)
 
 
 def _rises_again(counts: Ints) -> bool:

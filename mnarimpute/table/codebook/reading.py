@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable
 
+import numpy as np
 import pandas as pd
 
 from mnarimpute.errors import DataError
 from mnarimpute.numeric import holds_numbers
 from mnarimpute.table.codebook.book import Codebook
+from mnarimpute.table.codebook.conditions import Conditions, read_conditions
 from mnarimpute.table.codebook.declarations import Declarations
 from mnarimpute.table.codebook.misreading import boundless
 from mnarimpute.table.codebook.roles import Roles
@@ -53,7 +55,7 @@ def codebook_of(
 ) -> Codebook:
     """Sort the modelled columns into predictors, responses and nominal columns."""
     modelled, imputed, read = roles.modelled, roles.imputed(asked), ruled + filters
-    coded = _number_codes(asked, variables, imputed, read, declared, roles)
+    coded = _number_codes(asked, variables, imputed, ruled, filters, declared, roles)
     nominal = [n for n in modelled if _is_nominal(variables[n].kind, n in roles.items, n in read)]
     nominal += [name for name in coded if name in imputed]
     nominals = {
@@ -89,7 +91,8 @@ def _number_codes(
     asked: pd.DataFrame,
     variables: Variables,
     imputed: list[Hashable],
-    read: list[Hashable],
+    ruled: list[Hashable],
+    filters: list[Hashable],
     declared: Declarations,
     roles: Roles,
 ) -> list[Hashable]:
@@ -100,12 +103,18 @@ def _number_codes(
     """
     coded, ordered = [], [item for item in roles.items if variables[item].kind != "nominal"]
     numbers = {name: variables[name].numbers(asked[name]) for name in roles.modelled}
+    found = {n: text for n, text in roles.applies.items() if not declared.column(n).applies}
+    conditions = read_conditions(found, asked)
     for name in roles.modelled:
         variable, column = variables[name], declared.column(name)
         spoken_for = column.kind or column.bounds or column.transform
-        if spoken_for or name in (*declared.design, *(declared.items or ()), *read):
+        if spoken_for or name in (*declared.design, *(declared.items or ()), *ruled):
             continue
         if variable.labels is not None or variable.support.decimals != 0:
+            continue
+        if name in filters:
+            scale = variable.kind == "ordinal" and name in roles.items
+            coded += [name] if scale and _routes_like_codes(name, asked, conditions) else []
             continue
         answers = (numbers[item] for item in ordered if item != name)
         smooth, irregular = level_effects(numbers[name], answers)
@@ -113,6 +122,13 @@ def _number_codes(
         if irregular > needed and len(pd.unique(numbers[name])) <= MOST_LEVELS:
             coded.append(name)
     return coded
+
+
+def _routes_like_codes(name: Hashable, asked: pd.DataFrame, conditions: Conditions) -> bool:
+    """Whether a middle value of a filter routes unlike both its ends, so that it is no scale."""
+    levels = asked[[name]].dropna().drop_duplicates().sort_values([name])
+    alone = (own for own in conditions.values() if list(own.columns) == [name])
+    return any(np.diff(own.holds(levels)).sum() > 1 for own in alone)
 
 
 def _require_few_levels(nominals: Variables) -> None:

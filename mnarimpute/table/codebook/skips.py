@@ -177,6 +177,8 @@ def _verdict(
             yield silence, False
     elif not (complete and exact and _marks_nonrespondents(silent, open_ & ~others.responded)):
         yield silence, not (complete and flag_like and (exact or not answers_main))
+    elif np.mean(others.main_share[silent] > 0) > 0.5:  # a block of questions looks like this too
+        yield silence, False
 
 
 def _may_be_routed(silence: Silence, unit: Flags, others: Others, flag_like: bool) -> bool:
