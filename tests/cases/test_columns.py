@@ -204,6 +204,11 @@ def test_codes_right_after_a_scale_are_told_from_a_top_code(last, stops):
     assert bool(mi.inspect(pd.DataFrame({"y": [*answers, np.nan]})).doubts) == stops
 
 
+def test_a_remote_code_is_doubted_however_many_rows_hold_it(rng):
+    minutes = np.where(rng.random(600) < 0.4, 5000, ANSWERS["minutes"](rng, 600))
+    assert doubts(pd.DataFrame({"y": [*minutes, np.nan]}))["y"].readings[0].value == [5000]
+
+
 def test_an_eight_that_fits_the_slope_is_doubted_with_its_nine():
     answers = np.repeat(np.arange(1.0, 10), [6, 20, 70, 140, 190, 170, 120, 35, 45])
     assert doubts(pd.DataFrame({"y": [*answers, np.nan]}))["y"].readings[0].value == [8, 9]

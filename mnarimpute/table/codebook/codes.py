@@ -63,9 +63,10 @@ def _stand_apart(body: Floats, body_counts: Ints, codes: Floats, counts: Ints) -
         unlikely = steps >= 2 and (counts - 1).sum() * math.log(steps) > RARE + (rows < 5)
         return bool(far or abrupt or (heaped and unlikely and gap > span / 20))
     round_ = not (codes % 10).any()
-    few = max(5, 0.01 * body_counts.sum()) <= counts.min() and rows <= body_counts.sum() / 3
+    heaped = max(5, 0.01 * body_counts.sum()) <= counts.min()
+    remote = len(body) > 12 and gap > 3 * span  # so far off that any share of rows may be codes
     if (
-        not few
+        not (heaped and (remote or rows <= body_counts.sum() / 3))
         or len(codes) > 1 + round_
         or (codes % 1).any()
         or not 4 <= len(body) <= (np.inf if round_ else 12)
