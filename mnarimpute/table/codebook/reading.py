@@ -126,7 +126,7 @@ def _number_codes(
 
 def _routes_like_codes(name: Hashable, asked: pd.DataFrame, conditions: Conditions) -> bool:
     """Whether a middle value of a filter routes unlike both its ends, so that it is no scale."""
-    levels = asked[[name]].dropna().drop_duplicates().sort_values([name])
+    levels = asked[name].dropna().drop_duplicates().sort_values().to_frame()
     alone = (own for own in conditions.values() if list(own.columns) == [name])
     return any(np.diff(own.holds(levels)).sum() > 1 for own in alone)
 
