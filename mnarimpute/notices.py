@@ -60,6 +60,16 @@ _DATA = {
     "no estimate": "There is no estimate of {terms}{where}. The usual cause is a level or domain "
     "with no rows, a blank column or a denominator of zero; merge sparse levels.",
     "left blank": "{notice} Such terms are left blank.",
+    "column outside the model": "The imputations did not use all of {columns}, so the relation of "
+    "{outcome!r} to them comes out too weak. Give this estimand to `fit` as analysis=.",
+    "product outside the model": "The imputation model has no product of {columns}, so their "
+    "interaction in {outcome!r} comes out too weak. Give this estimand to `fit` as analysis=.",
+    "product of three": "The imputation model has products of two columns at most, so the "
+    "interaction of {columns} in {outcome!r} comes out too weak. Fit each level of one of them "
+    "on its own, with fit_groups.",
+    "influential row": "The imputed {column!r} of row {row} lies beyond all the answers, and alone "
+    "moves {term} by {errors:.1f} standard errors. Check that row's other values, or get its "
+    "answer.",
     "zero answers": "Column {column!r} has answers of 0, which δ·Y cannot tell from nonresponse. "
     "Use response='rank'.",
     "response flag": "Column {column!r} tells who answered {item!r}, so it was set aside. To "

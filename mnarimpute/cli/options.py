@@ -57,6 +57,8 @@ MODEL = Group(
         "covariates": Shared(list[str], NAMES, "Known for everyone; by default the other columns."),
         "nonrespondents": Shared(int, "K", "How many nonrespondents have no row."),
         "rule": Shared(list[str], "RULE", "Such as 'total = a + b'. Repeat for more.", "rules"),
+        "analysis": Shared(list[str], "FORMULA", "Terms that the model keeps whole. Repeatable."),
+        "time": Shared(str, "COLUMN", "Orders each cluster's rows, in a panel."),
         "followup": Shared(str, "COLUMN", "Marks answers won in a random follow-up."),
         "screen": Shared(bool, FLAG, "Keep only the covariates that screening selects."),
     },

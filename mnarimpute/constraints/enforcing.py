@@ -34,7 +34,13 @@ class Constraints:
 
     @cached_property
     def implied(self) -> Implied:
-        return imply(self.edits, self.table.numbers(self.table.rows), self.table.gaps)
+        table, numbers = self.table, self.table.numbers(self.table.rows)
+        for name, speakers in table.representatives.items():  # a cluster mate's value is the row's
+            j = table.names.index(name)
+            np.copyto(
+                numbers[:, j], table.column(name)[speakers[table.rows]], where=table.gaps[:, j]
+            )
+        return imply(self.edits, numbers, table.gaps & np.isnan(numbers))
 
     @cached_property
     def free(self) -> Flags:

@@ -18,6 +18,7 @@ from mnarimpute.constraints.identities import (
 from mnarimpute.constraints.rules import Rule, read_rules
 from mnarimpute.table.codebook.artefacts import computed_doubt
 from mnarimpute.table.codebook.book import Codebook
+from mnarimpute.table.codebook.clusters import with_clusters
 from mnarimpute.table.codebook.conditions import applicable, read_conditions
 from mnarimpute.table.codebook.declarations import Declarations, Doubt
 from mnarimpute.table.codebook.reading import codebook_of, read_variables
@@ -52,7 +53,8 @@ def codebook_and_rules(
     for name in set(_ruled(rules)).intersection(imputed):
         if not declared.column(name).bounds and variables[name].kind in ("continuous", "ordinal"):
             variables[name] = _widened(variables[name], numbers, rules)
-    return codebook_of(asked, variables, _ruled(rules), filters, declared, roles), tuple(rules)
+    codebook = codebook_of(asked, variables, _ruled(rules), filters, declared, roles)
+    return with_clusters(codebook, asked, filters, declared), tuple(rules)
 
 
 def _ruled(rules: Iterable[Rule]) -> list[Hashable]:

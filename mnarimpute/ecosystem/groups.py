@@ -158,12 +158,21 @@ def _settled(whole: Fit, keys: list[Hashable]) -> dict[str, Any]:
     for name in whole.items + covariates:  # a group is too small to raise doubts of its own
         own = settled["columns"].get(name, Column())
         # Codes are blank already.
-        settled["columns"][name] = replace(own, missing=(), applies=own.applies or "always")
+        settled["columns"][name] = replace(
+            own,
+            missing=(),
+            level="row" if own.level == "row" else None,
+            applies=own.applies or "always",
+        )
     return settled | {
         "covariates": covariates,
         "screen": False,
-        # Only these are predictors; variances are worked out on the whole table.
-        "design": design and Design(weights=design.weights, strata=design.strata, lonely="adjust"),
+        "time": None,  # a group may hold one wave, or one row of each cluster
+        # Only these reach the model; variances are worked out on the whole table.
+        "design": design
+        and Design(
+            weights=design.weights, strata=design.strata, clusters=design.clusters, lonely="adjust"
+        ),
     }
 
 

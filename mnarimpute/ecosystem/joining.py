@@ -89,8 +89,8 @@ def impute_parts(
             drawn, touched, own = departures.apply(base, threads)
         except ScenarioError as error:
             raise ScenarioError(naming(part.label, error)) from None
-        part.place(base.cells, table, under_mar)
-        part.place(drawn, table, cells)
+        part.place(part.fit.incomplete.shared_in_clusters(base.cells), table, under_mar)
+        part.place(part.fit.incomplete.shared_in_clusters(drawn), table, cells)
         for name, span in part.fit.incomplete.spans.items():
             reached[part.cells_of(name, table)] = touched[span]
         notices += part.framed(own)

@@ -50,7 +50,7 @@ def call_list(
     sets = [shared.impute(scenario) for scenario in scenarios.values()]
     for name, own in zip(scenarios, sets, strict=True):
         warn(*warnings_under(name, own.warnings))
-    term = one_term(sets[0].pool(estimand), term)
+    term = one_term(sets[0].combined(estimand), term)
     if (parts := influences(sets, estimand, term)) is None:
         raise SettingError("A call list needs one estimand, such as Total('y'), not a function.")
 

@@ -76,7 +76,8 @@ def decisions(
         condition = constraints.table.conditions.get(name)
         sure = condition is not None and not set(condition.columns).intersection(open_)
         applies = codebook.applies[name] if sure else stated.applies
-        settled[name] = replace(stated, kind=stated.kind or inferred, applies=applies)
+        level = "cluster" if name in codebook.cluster_level else stated.level
+        settled[name] = replace(stated, kind=stated.kind or inferred, applies=applies, level=level)
     settled = {n: settled[n] for n in codebook.kinds if settled.get(n, Column()) != Column()}
     rules = list(dict.fromkeys(rule.text for rule in constraints.rules))
     if open_:  # a doubt may yet change a role or an identity
@@ -91,7 +92,7 @@ def decisions(
         "columns": settled,
         "rules": rules,
         "identities": False,
-    }
+    } | ({} if codebook.time is None else {"time": codebook.time})
 
 
 def skips(table: IncompleteTable, min_rows: int = 1) -> list[str]:

@@ -147,7 +147,15 @@ class Fit:
         departures, base = Departures(scenarios, self.predictive, seed), self.base(m, seed, draws)
         cells, reached, notices = departures.apply(base, thread_count(self.threads))
         warn(*notices)
-        drawn = cells, base.cells, reached, notices, self.model.encoding.distance
+        cells, under_mar = map(self.incomplete.shared_in_clusters, (cells, base.cells))
+        drawn = (
+            cells,
+            under_mar,
+            reached,
+            notices,
+            self.model.encoding.distance,
+            self.model.encoding.lacks,
+        )
         return Imputations(self.incomplete, self.design, scenarios, seed, *drawn)
 
     def save(self, path: str | Path) -> None:

@@ -8,6 +8,7 @@ from mnarimpute.errors import require_type
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.inspecting import inspect
 from mnarimpute.inference import Design
+from mnarimpute.inference.relations import Planned
 from mnarimpute.jobs import progress_bar, thread_count
 from mnarimpute.mcmc import Schedule
 from mnarimpute.mixture import fit_model
@@ -27,6 +28,8 @@ def fit(
     columns: Mapping[Hashable, Column] | None = None,
     rules: Sequence[str] = (),
     identities: bool = True,
+    analysis: Planned = None,
+    time: Hashable | None = None,
     followup: Hashable | None = None,
     screen: bool = False,
     prior: Prior | None = None,
@@ -48,10 +51,13 @@ def fit(
         covariates: What is known for everyone, a few gaps aside. By default the other usable
             columns; identifiers and free text pass through.
         nonrespondents: How many nonrespondents have no row. They are added at the end.
-        design: The survey design. Strata and log weight become predictors.
+        design: The survey design. Strata and log weight become predictors, and clusters effects.
         columns: What to override about any column, by name.
         rules: Linear and ratio edits that every imputed row keeps, such as "total = a + b".
         identities: Whether to look for identities that the complete rows keep, and keep them too.
+        analysis: A formula, an estimand or a list of them. Their terms and domains enter the
+            model unshrunk.
+        time: The column that orders the rows of each cluster in a panel. Left out, it is found.
         followup: A yes/no column that marks answers won from a random sample of nonrespondents.
             The remaining nonrespondents are imputed like them.
         screen: Whether to keep only the covariates that `mnarimpute.screen` selects.
@@ -76,6 +82,8 @@ def fit(
         columns=columns,
         rules=rules,
         identities=identities,
+        analysis=analysis,
+        time=time,
         followup=followup,
         screen=screen,
     )
@@ -86,7 +94,9 @@ def fit(
 
     transforms = {name: column.transform for name, column in declared.columns.items()}
     with progress_bar(progress) as report:
-        model = fit_model(constraints, transforms, prior, schedule, seed, workers, report)
+        model = fit_model(
+            constraints, transforms, read.named, prior, schedule, seed, workers, report
+        )
     warn(*(unconverged := list(model.run.warnings())))
     arguments = vars(schedule) | {
         "items": declared.items,
@@ -95,6 +105,8 @@ def fit(
         "columns": declared.columns,
         "rules": declared.rules,
         "identities": None if identities else False,
+        "time": time,
+        "analysis": list(dict.fromkeys(own.formula for own in read.named)),
         "followup": followup,
         "screen": screen,
     }

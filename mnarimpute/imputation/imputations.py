@@ -1,7 +1,7 @@
 """The completed tables of one scenario, kept as their imputed cells alone."""
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, overload
 
@@ -12,11 +12,13 @@ from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.candidates import Distance
 from mnarimpute.display import as_html
 from mnarimpute.errors import DataWarning, require_columns
+from mnarimpute.imputation.caveats import Lacks, influential_rows, lost_relations
 from mnarimpute.imputation.departures import nest_count
 from mnarimpute.inference import Analysis, Design, Estimates, analyse, combine
+from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.inference.joint import joint_test
 from mnarimpute.inference.pooling import mechanism_share, pooled_covariance
-from mnarimpute.notices import Notice
+from mnarimpute.notices import Notice, warn
 from mnarimpute.numeric import as_numbers
 from mnarimpute.scenarios.kinds import Scenario, describe
 from mnarimpute.table.incomplete import IncompleteTable
@@ -36,6 +38,7 @@ class Imputations(Sequence[pd.DataFrame]):
     reached: Flags  # (gaps,)
     warnings: list[Notice]
     distance: Distance
+    lacks: Lacks | None = None  # what the model cannot keep, where that is known
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -73,6 +76,14 @@ class Imputations(Sequence[pd.DataFrame]):
         "reiter" or "nested"; it is Rubin's unless the scenario is uncertain, when it is nested
         and `attrs["mechanism_share"]` tells how much of each variance that doubt adds.
         """
+        table = self.combined(estimand, rule, level)
+        warn(*self.caveats(estimand, table))
+        return table
+
+    def combined(
+        self, estimand: Analysis, rule: str | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        # `pool` without its caveats, which many scenarios on one fit need only once.
         estimates, rule = analyse(self, estimand, self.design), rule or self._rule
         table = combine(estimates, rule=rule, nests=self._nests(rule), level=level)
         if self.nests and rule == "nested":
@@ -157,6 +168,18 @@ class Imputations(Sequence[pd.DataFrame]):
         array = self.incomplete.filled(column, self.cells[index])
         plain = isinstance(array, np.ndarray) and array.dtype == float
         return np.asarray(array) if plain else as_numbers(pd.Series(array, copy=False))
+
+    def caveats(self, estimand: Analysis, pooled: pd.DataFrame) -> Iterator[Notice]:
+        def pool(cells: Floats) -> pd.DataFrame:
+            return replace(self, cells=cells).combined(estimand)
+
+        estimands = estimands_in(estimand)
+        if self.lacks:
+            yield from lost_relations(self.incomplete, estimands, self.lacks)
+        names = list(dict.fromkeys(name for own in estimands for name in own.columns(self.columns)))
+        yield from influential_rows(
+            self.incomplete, names, self.cells, self.under_mar, pooled, pool
+        )
 
     def _mechanism_variance(self, estimand: Analysis, estimates: Estimates) -> pd.Series:
         """What doubt about the mechanism adds; unknown if each nest has only one imputation.

@@ -13,6 +13,7 @@ from mnarimpute.display import Shown
 from mnarimpute.errors import DataError, SettingError, require_columns, require_type
 from mnarimpute.imputation.findings import cautions, column_summary, decisions
 from mnarimpute.inference import Design
+from mnarimpute.inference.relations import Planned, Relation, planned_estimands, relations
 from mnarimpute.notices import Notice
 from mnarimpute.phrases import counted, option
 from mnarimpute.table.codebook.artefacts import zero_doubts
@@ -39,6 +40,7 @@ class Inspection(Shown):
     declared: Declarations
     doubts: list[Doubt]
     warnings: list[Notice]
+    named: Sequence[Relation] = ()
 
     def summary(self) -> pd.DataFrame:
         """As `Fit.summary`, without the transforms."""
@@ -75,12 +77,15 @@ def inspect(
     columns: Mapping[Hashable, Column] | None = None,
     rules: Sequence[str] = (),
     identities: bool = True,
+    analysis: Planned = None,
+    time: Hashable | None = None,
     followup: Hashable | None = None,
     screen: bool = False,
 ) -> Inspection:
     """Show how `fit`, given the same arguments, would read each column, and what is in doubt."""
     frame, container = unwrap(data)
     require_type(rules, Iterable | None, "rules must be a list of texts")
+    named = relations(planned_estimands(analysis), frame.columns)
     declared = Declarations(
         items=None if items is None else column_names(items, frame, "items"),
         covariates=None if covariates is None else column_names(covariates, frame, "covariates"),
@@ -88,6 +93,8 @@ def inspect(
         rules=several(rules),
         screen=screen,
         identities=identities,
+        time=None if time is None else column_names([time], frame, "time")[0],
+        analysed={name for own in named for name in (own.outcome, *own.columns)},
         added=nonrespondents,
     )
     taken = take_in(frame, declared.columns, nonrespondents)
@@ -119,7 +126,7 @@ def inspect(
     constraints = Constraints(table, kept)
     doubts += sum_doubts(constraints, supposed)
     warnings = [*roles.warnings, *cautions(constraints, declared.columns)]
-    return Inspection(constraints, declared, doubts, warnings)
+    return Inspection(constraints, declared, doubts, warnings, named)
 
 
 def _require_base_weights(table: IncompleteTable) -> None:
@@ -147,7 +154,7 @@ def _columns(columns: object, data: pd.DataFrame) -> dict[Hashable, Column]:
 def _design_parts(
     design: Design | None, followup: Hashable | None, table: pd.DataFrame, added: int
 ) -> dict[Hashable, str]:
-    """The part that each design column plays; only strata and weights are predictors."""
+    """The part that each design column plays."""
     marks = dict.fromkeys(column_names(followup, table, "followup"), "follow-up")
     if design is None:
         return marks
@@ -158,7 +165,8 @@ def _design_parts(
             "would have no weights. Give each a row with its design columns and blank answers."
         )
     design.check(table)
-    parts: dict[Hashable, str] = dict.fromkeys(design.columns, "other")
+    parts: dict[Hashable, str] = dict.fromkeys(several(design.clusters), "clusters")
+    parts |= {name: "other" for name in design.columns if name not in parts}
     predictors = ((design.strata, "strata"), (design.weights, "weights"))
     return parts | {name: part for name, part in predictors if name is not None} | marks
 

@@ -1,15 +1,13 @@
 """Full conditionals of the numeric cells that are blank or known only to lie in an interval."""
 
-import math
-
 import numpy as np
 
 from mnarimpute.arrays import Floats, Places
 from mnarimpute.compiled import kernel
 from mnarimpute.mixture.layout import Layout
+from mnarimpute.mixture.regression import Links, redraw_cell
 from mnarimpute.mixture.state import ChainState
 from mnarimpute.mixture.triangular import add_precision, factorise
-from mnarimpute.mixture.variates import truncated_normal
 
 
 @kernel
@@ -72,21 +70,18 @@ def update_gaps(
 
 @kernel
 def update_censored(
-    rng: np.random.Generator, layout: Layout, precision: Floats, state: ChainState
+    rng: np.random.Generator, layout: Layout, precision: Floats, links: Links, state: ChainState
 ) -> None:
     """Draw each censored cell from its normal given the rest of the row, cut to its interval."""
-    values, labels, levels, effects = state.values, state.labels, state.levels, state.effects
-    censored, limits = layout.censored, layout.limits
+    values, shift, labels, censored, limits = (
+        state.values,
+        state.shift,
+        state.labels,
+        layout.censored,
+        layout.limits,
+    )
+    loadings, features = layout.regressors.terms.loadings, layout.regressors.features
     for cell in range(len(censored)):
-        i, j = censored[cell, 0], censored[cell, 1]
-        k = labels[i]
-        pull, effect = 0.0, 0.0
-        for b in range(values.shape[1]):
-            pull += precision[k, j, b] * values[i, b]
-        for c in range(len(levels)):
-            effect += effects[levels[c, i], j - layout.first_response]
-        mean, scale = values[i, j] - pull / precision[k, j, j], math.sqrt(precision[k, j, j])
-        lower, upper = limits[cell, 0] - effect - mean, limits[cell, 1] - effect - mean
-        values[i, j] = (
-            mean + truncated_normal(rng.random(), lower * scale, upper * scale)[0] / scale
-        )
+        i, ends = censored[cell, 0], (limits[cell, 0], limits[cell, 1], 0.0)
+        place = labels[i], censored[cell, 1] - layout.first_response, i, i
+        redraw_cell(rng.random(), ends, place, precision, links, loadings, features, values, shift)

@@ -50,7 +50,7 @@ class Chain:
 
         The clusters are random, or those of an earlier draw on the same scales.
         """
-        for _ in self._sweep(SETTLING_SWEEPS):
+        for _ in self.sweep(SETTLING_SWEEPS):
             yield 0
         if start is None:
             truncation = self.components or FIRST_TRUNCATION
@@ -80,7 +80,7 @@ class Chain:
                 self.state = with_components(self.state, needed)
             for empty in np.setdiff1d(np.arange(self.truncation), occupied)[:count].tolist():
                 split_off(self.rng, self.state, empty, SPLIT_ROWS)
-            yield from self._sweep(SPLIT_SWEEPS)
+            yield from self.sweep(SPLIT_SWEEPS)
         yield from self.run(EXPLORING_SWEEPS - SPLIT_ROUNDS * SPLIT_SWEEPS, 0)
         self._tighten_truncation()
 
@@ -91,12 +91,12 @@ class Chain:
         """
         self.draws = []
         for step in np.diff(np.linspace(0, sweeps, (keep or sweeps // 20 + 1) + 1).astype(int)):
-            yield from self._sweep(int(step))
+            yield from self.sweep(int(step))
             if keep:
                 self.draws.append(snapshot(self.constants, self.state))
             self._loosen_truncation()
 
-    def _sweep(self, sweeps: int) -> Iterator[int]:
+    def sweep(self, sweeps: int) -> Iterator[int]:
         stride = max(1, CELLS_PER_CALL // self.state.values.size)
         for done in range(0, sweeps, stride):
             count = min(stride, sweeps - done)

@@ -15,6 +15,7 @@ from mnarimpute.arrays import Floats, Ints, distinct_rows
 from mnarimpute.compiled import inlined, kernel
 from mnarimpute.mixture.draws import Mixture
 from mnarimpute.mixture.matrix import Matrix
+from mnarimpute.mixture.regression import Regressors, shared_part
 from mnarimpute.mixture.triangular import reorder
 from mnarimpute.mixture.variates import normal_quantile, truncated_normal
 
@@ -35,6 +36,8 @@ class IncompleteRows(NamedTuple):
     orders: Ints  # (patterns, coordinates) the exact coordinates, the censored, then the blank
     exact: Ints  # (patterns,) where the exact ones end
     known: Ints  # (patterns,) where the censored ones end
+    regressors: Regressors
+    guess: Floats  # (rows, responses) at which products are first evaluated
 
     @classmethod
     def of(cls, matrix: Matrix) -> Self:
@@ -54,6 +57,8 @@ class IncompleteRows(NamedTuple):
             orders=np.argsort(status, axis=1, kind="stable"),
             exact=(status == 0).sum(axis=1),
             known=(status < 2).sum(axis=1),
+            regressors=matrix.regressors,
+            guess=matrix.middles,
         )
 
 
@@ -111,8 +116,8 @@ class Particles(NamedTuple):
     component: Ints  # (particles,)
     strata: Floats  # (particles, 2) start and width of the uniform for the first uncertain cell
     log_weight: Floats  # (particles,)
-    values: Floats  # (particles, coordinates) without level effects; blanks are not filled
-    offsets: Floats  # (particles, coordinates) the level effects
+    values: Floats  # (particles, coordinates) without the offsets; blanks are not filled
+    offsets: Floats  # (particles, coordinates) the level effects and the shared regression
     levels: Ints  # (particles, nominal columns)
 
 
@@ -123,18 +128,19 @@ def weigh_particles(
     ordered: Floats,
     rows: IncompleteRows,
     i: int,
-    terms: Particles,
+    shared: Floats,
+    particles: Particles,
     count: int,
 ) -> None:
     """Draw each particle's uncertain cells, and add the log density of what is known."""
-    pattern, values, offsets = rows.pattern[i], terms.values, terms.offsets
+    pattern, values, offsets = rows.pattern[i], particles.values, particles.offsets
     size, nominal = values.shape[1], rows.levels.shape[1]
     first, exact = size - mixture.effects.shape[1], rows.exact[pattern]
     for p in range(count):
-        k, log_weight, address = terms.component[p], 0.0, p * (size + nominal)
-        start, width = terms.strata[p, 0], terms.strata[p, 1]
-        for j in range(first, size if nominal else 0):
-            offsets[p, j] = 0.0
+        k, log_weight, address = particles.component[p], 0.0, p * (size + nominal)
+        start, width = particles.strata[p, 0], particles.strata[p, 1]
+        for j in range(first, size):
+            offsets[p, j] = shared[rows.orders[pattern, j] - first]
         for c in range(nominal):
             level = rows.levels[i, c]
             if level < 0:
@@ -144,7 +150,7 @@ def weigh_particles(
                 level = pick_level(mixture.log_shares, k, edges[c], edges[c + 1], uniform)
             else:
                 log_weight += mixture.log_shares[k, level]
-            terms.levels[p, c] = level
+            particles.levels[p, c] = level
             for j in range(first, size):
                 offsets[p, j] += mixture.effects[level, rows.orders[pattern, j] - first]
         for j in range(1, exact):
@@ -164,36 +170,36 @@ def weigh_particles(
             start, width = 0.0, 1.0
             values[p, j] = mean + z / scale - offsets[p, j]
             log_weight += math.log(mass) if mass > 1e-290 else -0.5 * z * z
-        terms.log_weight[p] += log_weight
+        particles.log_weight[p] += log_weight
 
 
 @inlined
-def share_out(base: Floats, membership: Floats, budget: int, terms: Particles) -> int:
+def share_out(base: Floats, membership: Floats, budget: int, particles: Particles) -> int:
     """Give each component one particle, and more in proportion to its membership."""
     count = 0
     for k in range(base.size):
         own = 1 + int(budget * membership[k]) if budget else 1
         for r in range(own):
-            terms.component[count] = k
-            terms.strata[count, 0], terms.strata[count, 1] = r / own, 1 / own
-            terms.log_weight[count] = base[k] - math.log(own) if own > 1 else base[k]
+            particles.component[count] = k
+            particles.strata[count, 0], particles.strata[count, 1] = r / own, 1 / own
+            particles.log_weight[count] = base[k] - math.log(own) if own > 1 else base[k]
             count += 1
     return count
 
 
 @inlined
-def accumulate(terms: Particles, count: int, cumulative: Floats, membership: Floats) -> None:
+def accumulate(particles: Particles, count: int, cumulative: Floats, membership: Floats) -> None:
     """Turn log weights into running sums, and into the share of each component."""
     top, total = -np.inf, 0.0
     for p in range(count):
-        top = max(top, terms.log_weight[p])
+        top = max(top, particles.log_weight[p])
     for k in range(membership.size):
         membership[k] = 0.0
     for p in range(count):
-        weight = math.exp(terms.log_weight[p] - top)
+        weight = math.exp(particles.log_weight[p] - top)
         total += weight
         cumulative[p] = total
-        membership[terms.component[p]] += weight
+        membership[particles.component[p]] += weight
     for k in range(membership.size):
         membership[k] /= total
 
@@ -220,7 +226,7 @@ def draw_completions(
     first, most = size - responses, components
     for i in subset:
         most = max(most, components + rows.particles[i])
-    terms = Particles(
+    particles = Particles(
         np.empty(most, np.int64),
         np.empty((most, 2)),
         np.empty(most),
@@ -237,8 +243,8 @@ def draw_completions(
     )
     ordered, loadings = np.empty(mixture.whitening.shape), np.empty(mixture.whitening.shape)
     base, cumulative, membership = np.empty(components), np.empty(most), np.empty(components)
-    pushes, values = np.zeros((components, size)), terms.values
-    pattern, known = -1, 0
+    pushes, values = np.zeros((components, size)), particles.values
+    pattern, known, shared = -1, 0, np.empty(responses)
     for r in range(subset.size):
         i = subset[r]
         if rows.pattern[i] != pattern:
@@ -251,30 +257,33 @@ def draw_completions(
                 for j in range(1, rows.exact[pattern]):
                     base[k] += math.log(ordered[k, j, j])
         row_key, count = scramble(key, i), 0
+        shared_part(
+            rows.regressors, mixture.coefficients, mixture.group_effects, i, rows.guess[i], shared
+        )
         for stage in range(2 if rows.particles[i] else 1):  # the first pass guides the second
-            count = share_out(base, membership, stage * rows.particles[i], terms)
+            count = share_out(base, membership, stage * rows.particles[i], particles)
             particle_key = scramble(row_key, -2 - stage - 2 * numbers[0])
-            weigh_particles(particle_key, mixture, ordered, rows, i, terms, count)
+            weigh_particles(particle_key, mixture, ordered, rows, i, shared, particles, count)
             for p in range(count if len(slopes) else 0):
-                k = terms.component[p]
+                k = particles.component[p]
                 for j in range(known, size):
                     push = 0.0
                     for b in range(j, size):
                         push += slopes[r, rows.orders[pattern, b] - first] * loadings[k, b, j]
                     pushes[k, j], values[p, j] = push, regress(ordered, k, j, values, p)
                     slope = slopes[r, rows.orders[pattern, j] - first]
-                    terms.log_weight[p] += (
-                        slope * (values[p, j] + terms.offsets[p, j]) + push**2 / 2
+                    particles.log_weight[p] += (
+                        slope * (values[p, j] + particles.offsets[p, j]) + push**2 / 2
                     )
-            accumulate(terms, count, cumulative, membership)
+            accumulate(particles, count, cumulative, membership)
         for k in range(components):
             out.membership[r, k] = membership[k]
         for s in range(numbers.size):
             address = numbers[s] * size
             p = pick(cumulative, count, uniform_at(row_key, address))
-            k = out.component[r, s] = terms.component[p]
+            k = out.component[r, s] = particles.component[p]
             for c in range(nominal):
-                out.levels[r, s, c] = terms.levels[p, c]
+                out.levels[r, s, c] = particles.levels[p, c]
             for j in range(first, size):
                 a = rows.orders[pattern, j] - first
                 if j >= known:
@@ -286,7 +295,7 @@ def draw_completions(
                     out.spread[r, s, a] = math.sqrt(variance)
                 elif j >= rows.exact[pattern]:
                     out.spread[r, s, a] = 1 / ordered[k, j, j]
-                out.responses[r, s, a] = values[p, j] + terms.offsets[p, j]
+                out.responses[r, s, a] = values[p, j] + particles.offsets[p, j]
     return out
 
 

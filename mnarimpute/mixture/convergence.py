@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from mnarimpute.compiled import needs_compiling
 from mnarimpute.constraints.enforcing import Constraints
+from mnarimpute.inference.relations import Relation
 from mnarimpute.jobs import Report, run_jobs
 from mnarimpute.mcmc import Run, Schedule
 from mnarimpute.mixture.bounds import TruncationBounds
@@ -16,9 +16,10 @@ from mnarimpute.mixture.chain import EXPLORING_SWEEPS, FIRST_TRUNCATION, Chain
 from mnarimpute.mixture.draws import Mixture
 from mnarimpute.mixture.encoding import Encoding
 from mnarimpute.mixture.layout import arrange
+from mnarimpute.mixture.matrix import Matrix
 from mnarimpute.mixture.model import Model
 from mnarimpute.mixture.monitor import Measures, Monitor
-from mnarimpute.mixture.prior import Prior, lay_out
+from mnarimpute.mixture.prior import Constants, Prior, lay_out
 from mnarimpute.mixture.quadratics import QUADRATIC_FLOOR
 from mnarimpute.streams import stream
 
@@ -29,25 +30,37 @@ KEPT = 200  # draws, over all chains
 CHEAP, DEAR = 50_000_000, 200_000_000
 
 
+def constants_for(
+    encoding: Encoding, matrix: Matrix, prior: Prior, named: Sequence[Relation]
+) -> Constants:
+    followup, ties = encoding.codebook.followup is not None, np.zeros(matrix.lower.shape[1])
+    own = [QUADRATIC_FLOOR] * len(encoding.quadratics) + [
+        s.tie_variance for s in encoding.scales.values()
+    ]
+    ties[: len(own)] = own
+    unshrunk = [any(name in own.columns for own in named) for name in encoding.levelled]
+    return lay_out(prior, matrix, ties, followup, np.array(unshrunk + [False] * followup, bool))
+
+
 def sample(
     encoding: Encoding,
     constraints: Constraints,
     prior: Prior,
     schedule: Schedule,
     seed: int,
+    named: Sequence[Relation] = (),
     threads: int = 1,
     report: Report = lambda doing, total, done: None,
     starts: Sequence[Mixture] = (),
 ) -> Model:
     """Run the chains. Unless `sweeps` is set, double the run until they agree, up to a bound."""
-    codebook, scales, respondents = (
-        encoding.codebook,
-        encoding.scales,
-        encoding.respondents(constraints),
+    table, scales = constraints.table, encoding.scales
+    respondents = encoding.respondents(constraints, np.flatnonzero(table.answered & table.in_scope))
+    constants, margins = (
+        constants_for(encoding, respondents, prior, named),
+        np.zeros(len(encoding.latents)),
     )
-    ties = [QUADRATIC_FLOOR] * len(encoding.quadratics) + [s.tie_variance for s in scales.values()]
-    constants = lay_out(prior, respondents, np.array(ties), codebook.followup is not None)
-    margins = np.array([scales[name].margin for name in codebook.responses])
+    margins[: len(table.codebook.responses)] = [scales[n].margin for n in table.codebook.responses]
     bounds = TruncationBounds.of(respondents, margins)
     monitor = Monitor(encoding, constraints, respondents, bounds, stream(seed, "probe"))
     respondents, layout = arrange(respondents)
@@ -55,8 +68,6 @@ def sample(
         Chain(stream(seed, "fit", number), respondents, layout, constants, schedule.components)
         for number in range(schedule.chains)
     ]
-    if needs_compiling():
-        report("Compiling the sampler, on this first run only", 1, 0)
     chains[0].compile()
     warmup = WARMUP if schedule.warmup is None else schedule.warmup
     sweeps = schedule.sweeps or FIRST_SWEEPS

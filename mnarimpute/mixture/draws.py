@@ -8,6 +8,7 @@ import numpy as np
 from mnarimpute.arrays import Floats, Ints
 from mnarimpute.compiled import kernel
 from mnarimpute.mixture.prior import Constants
+from mnarimpute.mixture.regression import Regressors, shared_part
 from mnarimpute.mixture.state import ChainState
 
 
@@ -20,12 +21,15 @@ class Mixture(NamedTuple):
     effects: Floats  # (levels, responses)
     concentration: float
     log_density: float
+    coefficients: Floats  # (terms,)
+    group_effects: Floats  # (clusters, responses)
+    shifts: Floats  # (K, responses) what terms and clusters add to its rows, on average
 
     def centres(self) -> Floats:
-        """μ_k with the component's average level effect, shape (K, columns)."""
+        """μ_k with all that is added to its rows on average, shape (K, columns)."""
         centres = np.linalg.inv(self.whitening)[:, 1:, 0].astype(float)
         centres[:, centres.shape[1] - self.effects.shape[1] :] += (
-            np.exp(self.log_shares) @ self.effects
+            np.exp(self.log_shares) @ self.effects + self.shifts
         )
         return centres
 
@@ -34,6 +38,7 @@ class Mixture(NamedTuple):
             log_weights=self.log_weights[components],
             whitening=self.whitening[components],
             log_shares=self.log_shares[components],
+            shifts=self.shifts[components],
         )
 
 
@@ -48,7 +53,26 @@ def snapshot(constants: Constants, state: ChainState) -> Mixture:
         effects=state.effects.copy(),
         concentration=float(state.concentration[0]),
         log_density=log_density(constants, state),
+        coefficients=state.coefficients.copy(),
+        group_effects=state.group_effects.copy(),
+        shifts=mean_shifts(state)[occupied],
     )
+
+
+@kernel
+def mean_shifts(state: ChainState) -> Floats:
+    """Each component's mean of `state.shift`, less the effects of levels."""
+    sums, counts = (
+        np.zeros((len(state.moments), state.shift.shape[1])),
+        np.zeros(len(state.moments)),
+    )
+    for i, k in enumerate(state.labels):
+        counts[k] += 1.0
+        for a in range(sums.shape[1]):
+            sums[k, a] += state.shift[i, a]
+            for c in range(len(state.levels)):
+                sums[k, a] -= state.effects[state.levels[c, i], a]
+    return sums / np.maximum(counts, 1.0).reshape(-1, 1)
 
 
 @kernel
@@ -95,22 +119,37 @@ def log_published_prior(constants: Constants, state: ChainState, whitening: Floa
 
 
 @kernel
-def memberships(mixture: Mixture, covariates: Floats, responses: Floats, levels: Ints) -> Floats:
+def memberships(
+    mixture: Mixture,
+    regressors: Regressors,
+    covariates: Floats,
+    rows: Ints,
+    responses: Floats,
+    levels: Ints,
+) -> Floats:
     """r_k(y) = P(z = k | y) for several completions of each row: shape (rows, completions, K)."""
     whitening, effects, log_shares = mixture.whitening, mixture.effects, mixture.log_shares
     count, size = whitening.shape[:2]
     first = covariates.shape[1] + 1
     result = np.empty((responses.shape[0], responses.shape[1], count))
-    base, row = mixture.log_weights.copy(), np.ones(size)
+    base, row, shared = mixture.log_weights.copy(), np.ones(size), np.empty(size - first)
     for k in range(count):
         for j in range(1, size):
             base[k] += math.log(whitening[k, j, j])
     for i in range(len(responses)):
         for j in range(1, first):
-            row[j] = covariates[i, j - 1]
+            row[j] = covariates[rows[i], j - 1]
         for s in range(responses.shape[1]):
+            shared_part(
+                regressors,
+                mixture.coefficients,
+                mixture.group_effects,
+                rows[i],
+                responses[i, s],
+                shared,
+            )
             for a in range(size - first):
-                row[first + a] = responses[i, s, a]
+                row[first + a] = responses[i, s, a] - shared[a]
                 for c in range(levels.shape[2]):
                     row[first + a] -= effects[levels[i, s, c], a]
             top, total = -np.inf, 0.0

@@ -1,39 +1,69 @@
 """From an incomplete table to a fitted `Model`."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from mnarimpute.compiled import needs_compiling
 from mnarimpute.constraints.enforcing import Constraints
+from mnarimpute.inference.relations import Relation
 from mnarimpute.jobs import Report
 from mnarimpute.mcmc import Schedule
-from mnarimpute.mixture.convergence import sample
+from mnarimpute.mixture.chain import Chain
+from mnarimpute.mixture.convergence import constants_for, sample
 from mnarimpute.mixture.encoding import Encoding
+from mnarimpute.mixture.layout import arrange
 from mnarimpute.mixture.model import Model
-from mnarimpute.mixture.offsets import threshold_offsets
 from mnarimpute.mixture.prior import Prior
+from mnarimpute.mixture.selecting import pilot_run, select_terms
 from mnarimpute.streams import stream
+
+PILOT_ROWS, PILOT_WORK = (2_000, 50_000), 2e9
 
 
 def fit_model(
     constraints: Constraints,
     transforms: Mapping[Hashable, str | None],
+    named: Sequence[Relation],
     prior: Prior,
     schedule: Schedule,
     seed: int,
     threads: int,
     report: Report,
 ) -> Model:
-    """Choose the scales, run the chains, and calibrate unless the published form is asked for."""
-    encoding = Encoding.of(constraints.table, transforms)
-    model = sample(encoding, constraints, prior, schedule, seed, threads, report)
-    if prior.form == "published":
-        return model
-    offsets = threshold_offsets(model, constraints, stream(seed, "calibration"))
-    return replace(model, offsets=offsets)
+    """Choose the scales and the terms, and run the chains."""
+    learned = prior.form == "learned"
+    encoding = Encoding.of(constraints.table, transforms, shared=learned)
+    if needs_compiling():
+        report("Compiling the sampler, on this first run only", 1, 0)
+    if learned and encoding.latents:
+        encoding = _with_terms(encoding, constraints, prior, named, seed)
+    return sample(encoding, constraints, prior, schedule, seed, named, threads, report)
+
+
+def _with_terms(
+    encoding: Encoding, constraints: Constraints, prior: Prior, named: Sequence[Relation], seed: int
+) -> Encoding:
+    """Terms are judged on some rows, and without the cluster effects, which could hide them."""
+    table = constraints.table
+    rows = np.flatnonzero(table.answered & table.in_scope)
+    width = 6 * len(encoding.scales) + len(encoding.latents) + 3 * len(encoding.levelled)
+    most = np.clip(PILOT_WORK / (width**2 * len(encoding.latents)), *PILOT_ROWS)
+    if len(rows) > most:
+        rows = np.sort(stream(seed, "pilot rows").choice(rows, int(most), replace=False))
+    encoding = replace(encoding, features=encoding.all_features(table, rows))
+    matrix, layout = arrange(encoding.respondents(constraints, rows))
+    chain = Chain(
+        stream(seed, "pilot"), matrix, layout, constants_for(encoding, matrix, prior, named), 1
+    )
+    values = matrix.regressors.features
+    return encoding.with_clusters(table).with_terms(
+        select_terms(pilot_run(chain, matrix), encoding.features, values, encoding.latents, named)
+    )
 
 
 def refit_model(first: Model, constraints: Constraints, schedule: Schedule, seed: int) -> Model:
     """Fit other answers in one thread, on the first model's scales and from its draws."""
     encoding = replace(first.encoding, codebook=constraints.table.codebook)
-    model = sample(encoding, constraints, first.prior, schedule, seed, starts=first.draws)
-    return replace(model, offsets=first.offsets)
+    return sample(encoding, constraints, first.prior, schedule, seed, starts=first.draws)

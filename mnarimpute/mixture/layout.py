@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnarimpute.arrays import Floats, Ints, distinct_rows
+from mnarimpute.arrays import Flags, Floats, Ints, distinct_rows
 from mnarimpute.mixture.matrix import Matrix
+from mnarimpute.mixture.regression import Regressors
 
 # Integrating the gaps out costs a factorisation for each pattern and component. It pays once
 # this many rows, and this share of them, have it; rarer patterns draw their label given their fill.
@@ -24,17 +25,31 @@ class Layout(NamedTuple):
     limits: Floats  # (cells, 2) that interval
     blank_levels: Ints  # (cells, 2) row and nominal column of each blank level
     level_edges: Ints  # (nominal columns + 1,)
+    regressors: Regressors
+    cluster_means: Floats
+    unseen: Flags  # (clusters, responses) whether it is a gap in all the cluster's rows
 
 
 def arrange(matrix: Matrix, common: int = COMMON) -> tuple[Matrix, Layout]:
-    """Sort the rows by pattern and list their unknown cells."""
-    blank = matrix.blank
+    """Sort the rows by pattern and list their unknown cells.
+
+    A gap in a factor of some product cannot be integrated out, so it counts as an interval.
+    """
+    integrable = np.pad(~matrix.regressors.in_products, (matrix.covariates, 0))
+    blank = matrix.blank & integrable
     examples, kinds = distinct_rows(blank)
     counts = np.bincount(kinds)
     by_count = np.argsort(-counts, kind="stable")
     matrix = matrix.take(np.argsort(np.argsort(by_count)[kinds], kind="stable"))
     gaps = np.pad(blank[examples[by_count]], ((0, 0), (1, 0)))
-    censored = matrix.censored
+    censored = matrix.censored | (matrix.blank & ~integrable)
+    clusters, known = (
+        matrix.regressors.clusters,
+        ~(matrix.blank & integrable)[:, matrix.covariates :],
+    )
+    unseen = np.ones((clusters.edges[-1], known.shape[1]), bool)
+    for a in range(known.shape[1]):
+        unseen[clusters.levels[:, known[:, a]], a] = False
     return matrix, Layout(
         first_response=matrix.covariates + 1,
         starts=np.concatenate([[0], np.cumsum(counts[by_count])]),
@@ -45,4 +60,7 @@ def arrange(matrix: Matrix, common: int = COMMON) -> tuple[Matrix, Layout]:
         limits=np.column_stack([matrix.lower[censored], matrix.upper[censored]]),
         blank_levels=np.ascontiguousarray(np.argwhere(matrix.levels < 0)),
         level_edges=matrix.level_edges,
+        regressors=matrix.regressors,
+        cluster_means=clusters.means_by_level,
+        unseen=unseen,
     )

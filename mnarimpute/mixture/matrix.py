@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats, Ints
+from mnarimpute.mixture.regression import Regressors
 
 
 class Matrix(NamedTuple):
@@ -19,6 +20,7 @@ class Matrix(NamedTuple):
     covariates: int  # how many leading columns are known exactly in every row
     levels: Ints  # (rows, nominal columns), -1 where blank
     sizes: Ints  # (nominal columns,) how many levels each has
+    regressors: Regressors
 
     @classmethod
     def of(cls, values: Floats, covariates: int = 0) -> Self:
@@ -26,7 +28,8 @@ class Matrix(NamedTuple):
         blank = np.isnan(values)
         lower, upper = np.where(blank, -np.inf, values), np.where(blank, np.inf, values)
         nominal = np.empty((len(values), 0), np.int64)
-        return cls(lower, upper, covariates, nominal, np.empty(0, np.int64))
+        regressors = Regressors.none(len(values), values.shape[1] - covariates)
+        return cls(lower, upper, covariates, nominal, np.empty(0, np.int64), regressors)
 
     @property
     def blank(self) -> Flags:
@@ -37,11 +40,21 @@ class Matrix(NamedTuple):
         return (self.lower < self.upper) & ~self.blank
 
     @property
+    def middles(self) -> Floats:
+        """A typical value of each response, given what is known of it."""
+        inward = np.minimum((self.upper - self.lower) / 2, 0.6)
+        middles: Floats = np.clip(0, self.lower + inward, self.upper - inward)
+        return middles[:, self.covariates :].copy()
+
+    @property
     def level_edges(self) -> Ints:
         """Where each nominal column starts when all levels are numbered in one run."""
         return np.concatenate([[0], np.cumsum(self.sizes)]).astype(np.int64)
 
     def take(self, rows: Ints | Flags | slice) -> Self:
         return self._replace(
-            lower=self.lower[rows], upper=self.upper[rows], levels=self.levels[rows]
+            lower=self.lower[rows],
+            upper=self.upper[rows],
+            levels=self.levels[rows],
+            regressors=self.regressors.take(rows),
         )

@@ -18,10 +18,6 @@ from mnarimpute.mixture.prior import Prior
 from mnarimpute.notices import Quote
 from mnarimpute.table.codebook.book import Codebook
 
-# For some responses, shape (2, edges): the edges of their atoms on the model's scale, and from how
-# many conditional SDs below each a draw is taken across it; from above, if that is negative.
-ThresholdOffsets = Mapping[Hashable, Floats]
-
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -30,7 +26,9 @@ class Model:
     bounds: TruncationBounds
     draws: tuple[Mixture, ...]  # chain after chain
     run: Run
-    offsets: ThresholdOffsets = field(default_factory=dict)
+    # Only fits saved in format 1 have these: a column's atoms' edges on the model's scale, and from
+    # how many conditional SDs below each a draw is taken across it.
+    offsets: Mapping[Hashable, Floats] = field(default_factory=dict)
 
     @property
     def best(self) -> Mixture:
@@ -78,7 +76,14 @@ class Model:
                 numbers = encoding.scales[name].decode(centres[:, encoding.place(name)])
                 numbers = np.clip(numbers, variable.support.lower, variable.support.upper)
             else:
-                numbers = 1.0 * ranked.mixture.log_shares[:, self._levels[name]].argmax(axis=1)
+                shares = [
+                    ranked.mixture.log_shares[:, own].argmax(axis=1)
+                    for own in self._levels.values()
+                ]
+                levels = np.array(shares, int).reshape(len(shares), len(centres)).T
+                numbers = encoding.codes(
+                    name, centres[:, encoding.first_response :], levels
+                ).astype(float)
             table[f"{name} (item)" if name in table else name] = variable.values(numbers)
         return pd.DataFrame(table, index=pd.RangeIndex(1, len(centres) + 1, name="rank"))
 
@@ -115,13 +120,46 @@ class Model:
             ((0, 0), (len(moved), 0)),
             [self.encoding.scales[n].margin for n in moved],
         )
-        draws = tuple(draw._replace(effects=np.pad(draw.effects, padding)) for draw in self.draws)
-        return replace(model, draws=draws, bounds=self.bounds.with_covariates(np.array(margins)))
+        draws = tuple(
+            draw._replace(
+                whitening=_without_floors(draw, self.encoding.first_response),
+                effects=np.pad(draw.effects, padding),
+                group_effects=np.pad(draw.group_effects, padding),
+                shifts=np.pad(draw.shifts, padding),
+            )
+            for draw in self.draws
+        )
+        terms, later = (
+            self.encoding.terms,
+            self.encoding.terms.factors > len(self.encoding.features),
+        )
+        terms = terms._replace(
+            factors=terms.factors + len(moved) * later,
+            target=terms.target + len(moved),
+            loadings=np.pad(terms.loadings, (len(moved), 0)),
+        )
+        return replace(
+            model,
+            encoding=replace(model.encoding, terms=terms),
+            draws=draws,
+            bounds=self.bounds.with_covariates(np.array(margins)),
+        )
 
     @property
     def _levels(self) -> dict[Hashable, slice]:
         """Where each nominal column's levels lie when all are numbered in one run."""
         edges = np.cumsum([0, *self.encoding.level_counts])
-        return dict(
-            zip(self.encoding.codebook.nominals, map(slice, edges, edges[1:]), strict=False)
-        )
+        return dict(zip(self.encoding.levelled, map(slice, edges, edges[1:]), strict=False))
+
+
+def _without_floors(draw: Mixture, covariates: int) -> Floats:
+    """Take off the variance that the floors added to the covariates, whose own is 1."""
+    whitening, own = draw.whitening.copy(), slice(1, covariates + 1)
+    roots, weights = np.linalg.inv(whitening)[:, own, : covariates + 1], np.exp(draw.log_weights)
+    centres, covariances = roots[:, :, 0], roots[:, :, 1:] @ roots[:, :, 1:].transpose(0, 2, 1)
+    variances = weights @ (np.einsum("kjj->kj", covariances) + (centres - weights @ centres) ** 2)
+    sizes, directions = np.linalg.eigh(covariances - np.diag(np.maximum(variances - 1, 0)))
+    narrowed = directions * np.maximum(sizes, 0.01)[:, None] @ directions.transpose(0, 2, 1)
+    whitening[:, own, own] = np.linalg.inv(np.linalg.cholesky(narrowed))
+    whitening[:, own, 0] = -np.einsum("kab,kb->ka", whitening[:, own, own], centres)
+    return np.tril(whitening)

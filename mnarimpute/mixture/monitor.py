@@ -15,8 +15,8 @@ from mnarimpute.mixture.bounds import TruncationBounds
 from mnarimpute.mixture.chain import Chain
 from mnarimpute.mixture.conditionals import IncompleteRows, draw_plainly
 from mnarimpute.mixture.encoding import Encoding
+from mnarimpute.mixture.extrapolation import Extrapolation
 from mnarimpute.mixture.matrix import Matrix
-from mnarimpute.table.codebook.book import Codebook
 
 PROBES = 300  # rows imputed from each kept draw, or a twentieth of the respondents if that is more
 
@@ -38,26 +38,24 @@ class Monitor:
         bounds: TruncationBounds,
         rng: np.random.Generator,
     ) -> None:
-        self.codebook, self.scales, self.bounds = encoding.codebook, encoding.scales, bounds
-        gappy = np.flatnonzero(
-            constraints.free.any(axis=1) & constraints.table.in_scope[constraints.table.rows]
-        )
+        self.encoding, self.bounds, table = encoding, bounds, constraints.table
+        codebook, self.names = encoding.codebook, encoding.codebook.imputable
+        gappy = np.flatnonzero(constraints.free.any(axis=1) & table.in_scope[table.rows])
         size = min(max(PROBES, len(respondents.lower) // 20), len(gappy))
         if size < 10:
-            probes, self.stands_for = _blanked(respondents, self.codebook), 1.0
-            asked = probes.blank[:, probes.covariates :]
+            probes, self.stands_for = _blanked(respondents, encoding), 1.0
+            asked = [name in (*codebook.responses, *codebook.items) for name in self.names]
+            blank = np.tile(asked, (len(probes.lower), 1))
         else:  # cells that do not apply are blank to the model too, but are never imputed
             chosen, self.stands_for = rng.choice(gappy, size, replace=False), len(gappy) / size
-            probes = encoding.incomplete(constraints).take(chosen)
-            asked = constraints.free[chosen, : len(self.codebook.responses)]
+            probes = encoding.incomplete(constraints, Extrapolation.of(table, encoding.scales))
+            probes, blank = probes.take(chosen), constraints.free[chosen]
         self.rows = IncompleteRows.of(probes)
         self.order = np.argsort(self.rows.pattern, kind="stable")
-        self.blank, self.unnamed = asked[self.order], probes.levels[self.order] < 0
-        self.respondents = len(respondents.lower)
-        self.tails = dict(zip(self.codebook.responses, _tail_factors(respondents), strict=True))
-        self.commonest = [
-            np.bincount(own + 1, minlength=2)[1:].argmax() for own in respondents.levels.T
-        ]
+        self.blank, self.respondents = blank[self.order], len(respondents.lower)
+        self.tails = dict(zip(codebook.responses, _tail_factors(respondents), strict=False))
+        nominal = self.names[len(codebook.responses) :]
+        self.commonest = {n: np.bincount(table.observed(n).astype(int)).argmax() for n in nominal}
 
     def measure(self, chain: Chain, into: Measures) -> Iterator[int]:
         """Write the quantities of a chain's draws `into` a dict, yielding so as to be stoppable."""
@@ -67,19 +65,20 @@ class Monitor:
             imputed.append((drawn.responses[:, 0], drawn.levels[:, 0]))
             yield 0
         responses, levels = map(np.array, zip(*imputed, strict=True))
-        for j, name in enumerate(self.codebook.responses):
-            if self.blank[:, j].any():
-                scale = self.scales[name]
-                u = responses[:, self.blank[:, j], j].clip(
-                    self.bounds.lower[j], self.bounds.upper[j]
+        for j, name in enumerate(self.names):
+            if not (blank := self.blank[:, j]).any():
+                continue
+            if name in self.commonest:
+                codes = self.encoding.codes(name, responses, levels - self.rows.level_edges[:-1])
+                into[quantity("share", name)] = _with_halves(
+                    np.mean, codes[:, blank] == self.commonest[name]
                 )
-                values = scale.transform.forward(scale.decode(u)) / scale.spread
-                into[quantity("mean", name)] = _with_halves(np.mean, values)
-                into[quantity("sd", name)] = _with_halves(np.std, values)
-        for c, name in enumerate(self.codebook.nominals):
-            if self.unnamed[:, c].any():
-                codes = levels[:, self.unnamed[:, c], c] - self.rows.level_edges[c]
-                into[quantity("share", name)] = _with_halves(np.mean, codes == self.commonest[c])
+                continue
+            scale = self.encoding.scales[name]
+            u = responses[:, blank, j].clip(self.bounds.lower[j], self.bounds.upper[j])
+            values = scale.transform.forward(scale.decode(u)) / scale.spread
+            into[quantity("mean", name)] = _with_halves(np.mean, values)
+            into[quantity("sd", name)] = _with_halves(np.std, values)
 
     def impacts(self, measured: Measures) -> dict[Term, float]:
         """How far the chains' differences move each column's completed-data mean or SD.
@@ -87,11 +86,9 @@ class Monitor:
         It is the SD among chains times the imputed share, in standard errors of that statistic.
         """
         impacts = {}
-        columns = [*self.codebook.responses, *self.codebook.nominals]
-        gaps = [*self.blank.sum(axis=0), *self.unnamed.sum(axis=0)]
         for term, measures in measured.items():
             name = term.columns[0]
-            imputed = gaps[columns.index(name)] * self.stands_for
+            imputed = self.blank[:, self.names.index(name)].sum() * self.stands_for
             sd = 0.5 if term.statistic == "share" else _spread(measured, name)
             sd *= self.tails[name] if term.statistic == "sd" else 1
             error = sd * np.sqrt(max(self.respondents, imputed)) / imputed
@@ -134,9 +131,9 @@ def _spread(measured: Measures, name: Hashable) -> float:
     return float(np.sqrt(np.mean(sds**2) + means.var())) or 1.0
 
 
-def _blanked(respondents: Matrix, codebook: Codebook) -> Matrix:
+def _blanked(respondents: Matrix, encoding: Encoding) -> Matrix:
     """Some respondents without their answers, to impute when a table has next to no gaps."""
     probes = respondents.take(np.arange(min(PROBES, len(respondents.lower))))
     probes.lower[:, probes.covariates :], probes.upper[:, probes.covariates :] = -np.inf, np.inf
-    probes.levels[:, np.flatnonzero([name in codebook.items for name in codebook.nominals])] = -1
+    probes.levels[:, np.flatnonzero([n in encoding.codebook.items for n in encoding.levelled])] = -1
     return probes

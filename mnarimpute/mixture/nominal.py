@@ -1,4 +1,4 @@
-"""Full conditionals for nominal columns.
+"""Full conditionals for the levels of nominal columns.
 
 A level acts twice. Each component has its own shares of the levels, and each level adds a random
 effect to the responses, so that 500 industries need not mean 500 components.
@@ -10,10 +10,8 @@ import numpy as np
 
 from mnarimpute.arrays import Floats, Ints
 from mnarimpute.compiled import kernel
-from mnarimpute.mixture.components import draw_whitening
 from mnarimpute.mixture.layout import Layout
 from mnarimpute.mixture.state import ChainState
-from mnarimpute.mixture.triangular import add_precision, draw_from_precision, factorise
 from mnarimpute.mixture.variates import draw_log_gamma
 
 
@@ -70,67 +68,4 @@ def update_blank_levels(
         state.levels[c, i] = new
         for a in range(responses):
             values[i, first + a] += effects[old, a] - effects[new, a]
-
-
-@kernel
-def draw_effect_precision(
-    rng: np.random.Generator, effects: Floats, rate: Floats, scales: Floats
-) -> Floats:
-    """Draw T⁻¹ and then its scales ψ, for effects ~ N(0, T), T ~ IW(q + 1, diag ψ).
-
-    With ψ_j ~ Gamma(½, rate_j) each SD is half-t (Huang & Wand 2013), so it can reach zero.
-    """
-    size = scales.size
-    root, whitening = np.zeros((size, size)), np.zeros((size, size))
-    for a in range(size):
-        root[a, a] = scales[a]
-        for b in range(a + 1):
-            for level in range(len(effects)):
-                root[a, b] += effects[level, a] * effects[level, b]
-    factorise(root, size)
-    draw_whitening(rng, root, 1.0 + len(effects), 0, size, whitening)
-    precision = np.zeros((size, size))
-    add_precision(whitening, 0, size, precision)
-    for a in range(size):
-        scales[a] = rng.standard_gamma(0.5 * (size + 2)) / (rate[a] + 0.5 * precision[a, a])
-    return precision
-
-
-@kernel
-def update_effects(
-    rng: np.random.Generator, layout: Layout, rate: Floats, precision: Floats, state: ChainState
-) -> None:
-    """Draw each level's effect, a normal with precision T⁻¹ + Σ_{rows of the level} Λ_{z_i}."""
-    values, levels, labels, effects = state.values, state.levels, state.labels, state.effects
-    first, responses, size = layout.first_response, effects.shape[1], values.shape[1]
-    root, vector = np.empty((responses, responses)), np.empty(responses)
-    for c in range(len(levels)):
-        start, stop = layout.level_edges[c], layout.level_edges[c + 1]
-        own = effects[start:stop]
-        prior = draw_effect_precision(rng, own, rate[c], state.effect_scales[c])
-        sums, change = np.zeros((len(own), len(precision), size)), np.empty(own.shape)
-        for i in range(labels.size):
-            level, k = np.uint64(levels[c, i] - start), np.uint64(labels[i])
-            for b in range(size):
-                sums[level, k, b] += values[i, b]
-        for row in range(len(own)):
-            for a in range(responses):  # the draw is of the change from the present effect
-                vector[a] = 0.0
-                for b in range(responses):
-                    root[a, b] = prior[a, b]
-                    vector[a] -= prior[a, b] * own[row, b]
-                for g in range(len(precision)):
-                    if sums[row, g, 0] > 0:
-                        for b in range(size):
-                            vector[a] += precision[g, first + a, b] * sums[row, g, b]
-                        for b in range(a + 1):
-                            root[a, b] += sums[row, g, 0] * precision[g, first + a, first + b]
-            factorise(root, responses)
-            draw_from_precision(rng, root, vector, responses)
-            for a in range(responses):
-                change[row, a] = vector[a]
-                own[row, a] += vector[a]
-        for i in range(labels.size):
-            level = np.uint64(levels[c, i] - start)
-            for a in range(responses):
-                values[i, np.uint64(first + a)] -= change[level, a]
+            state.shift[i, a] -= effects[old, a] - effects[new, a]

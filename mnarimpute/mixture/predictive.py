@@ -17,7 +17,9 @@ from mnarimpute.mixture.conditionals import (
     draw_plainly,
 )
 from mnarimpute.mixture.draws import Mixture, memberships
-from mnarimpute.mixture.model import Model, ThresholdOffsets
+from mnarimpute.mixture.extrapolation import Extrapolation
+from mnarimpute.mixture.model import Model
+from mnarimpute.mixture.products import allow_for_products
 
 CELLS_AT_ONCE = 400_000
 NARROW_FROM = 5  # the round from which a row is drawn within what the rules and wider bounds allow
@@ -28,9 +30,10 @@ FARTHEST = 1000  # SDs; an atom at the end of the range has no outer edge
 class PosteriorPredictive:
     def __init__(self, model: Model, constraints: Constraints) -> None:
         self.model, self.constraints, self.codebook = model, constraints, model.encoding.codebook
-        matrix = model.encoding.incomplete(constraints)
+        self._far = Extrapolation.of(constraints.table, model.encoding.scales)
+        matrix = model.encoding.incomplete(constraints, self._far)
         self.rows, self._widening = IncompleteRows.of(matrix), model.bounds.widening(matrix)
-        self._covariates = matrix.lower[:, : matrix.covariates]
+        self._covariates = np.ascontiguousarray(matrix.lower[:, : matrix.covariates])
         self._order = np.argsort(self.rows.pattern, kind="stable")
         self._slopes: dict[tuple[Hashable, bool], float] = {}
 
@@ -56,10 +59,14 @@ class PosteriorPredictive:
                 drawn = draw_completions(
                     draw.key, draw.parameters, source, batch, numbers, boost, own
                 )
+                if source.regressors.in_products.any():
+                    allow_for_products(
+                        draw.key, draw.parameters, source, batch, numbers, boost, own, drawn
+                    )
                 excess, latent = boost[drawn.component], (drawn.responses, drawn.levels)
                 if len(own):
                     excess += np.einsum("isj,ij->is", drawn.responses, own)
-                values, valid = self.decode(batch, draw.rounds[batch], drawn, self.model.offsets)
+                values, valid = self._decode(batch, draw.rounds[batch], drawn)
                 if self.constraints.table.conditions:
                     chance = self.constraints.blank_chance(
                         batch.repeat(len(numbers)), values.reshape(valid.size, -1)
@@ -75,7 +82,7 @@ class PosteriorPredictive:
         return draw_plainly(0, parameters, self.rows, rows).membership
 
     def membership_given(self, parameters: Mixture, rows: Ints, *latent: np.ndarray) -> Floats:
-        return memberships(parameters, np.ascontiguousarray(self._covariates[rows]), *latent)
+        return memberships(parameters, self.rows.regressors, self._covariates, rows, *latent)
 
     def has_normal_tails(self, name: Hashable) -> bool:
         return self.model.encoding.scales[name].transform.power == 1
@@ -90,51 +97,50 @@ class PosteriorPredictive:
             u, y = self._grid(j)
             rest = s(y) - slope * u
             rows = (gammas != 0) & ~self._widening.any(axis=1) & (draw.rounds < NARROW_FROM)
+            rows &= self._far.factors[:, j] == 1
             bound[rows] = np.outer([rest.min(), rest.max()], gammas[rows]).max(axis=0)
         return slopes, bound
 
-    def decode(
-        self, rows: Ints, rounds: np.ndarray, drawn: Completions, offsets: ThresholdOffsets
-    ) -> tuple[Floats, Flags]:
+    def _decode(self, rows: Ints, rounds: np.ndarray, drawn: Completions) -> tuple[Floats, Flags]:
         """Completions in the user's units, and which are within the bounds and constraints."""
         constraints, count, flat = self.constraints, drawn.component.shape[1], drawn.component.size
-        bounded = (rounds < NARROW_FROM)[:, None] & self._free[rows]
-        u = self._with_offsets(drawn, bounded, offsets)
-        u, inside = self.model.bounds.reflect(u, drawn.spread, self._widening[rows], bounded)
-        each, levels = (
-            rows.repeat(count),
-            drawn.levels.reshape(flat, -1) - self.rows.level_edges[:-1],
+        bounded, each = (rounds < NARROW_FROM)[:, None] & self._free[rows], rows.repeat(count)
+        bounds, values, free = self.model.bounds, constraints.given[each], constraints.free[each]
+        u, inside = bounds.reflect(
+            self._with_offsets(drawn, bounded), drawn.spread, self._widening[rows], bounded
         )
-        values = constraints.given[each]
-        self.model.encoding.decode(u.reshape(flat, -1), levels, constraints.free[each], values)
+        levels = drawn.levels.reshape(flat, -1) - self.rows.level_edges[:-1]
+        self.model.encoding.decode(
+            u.reshape(flat, -1), levels, free, self._far.factors[each], values
+        )
         sd = partial(self._deviations, values, drawn.spread.reshape(flat, -1))
         valid = constraints.enforce(each, values, rounds.repeat(count), sd)
         return values.reshape(len(rows), count, -1), valid.reshape(-1, count) & inside
 
-    @property
-    def _free(self) -> Flags:
-        return self.constraints.free[:, : len(self.codebook.responses)]
-
-    @cached_property
-    def _narrowed(self) -> IncompleteRows:
-        matrix = self.model.encoding.incomplete(self.constraints, narrowed=True)
-        return IncompleteRows.of(self.model.bounds.confine(matrix, self._free))
-
-    def _with_offsets(
-        self, drawn: Completions, movable: Flags, offsets: ThresholdOffsets
-    ) -> Floats:
-        responses = drawn.responses.copy() if offsets else drawn.responses
-        for name, (edges, moves) in offsets.items():
+    def _with_offsets(self, drawn: Completions, movable: Flags) -> Floats:
+        responses = drawn.responses.copy() if self.model.offsets else drawn.responses
+        for name, (edges, moves) in self.model.offsets.items():
             j = self.codebook.responses.index(name)
             u, sd = responses[:, :, j], drawn.spread[:, :, j]
             moved = u + np.interp(u, edges, moves) * sd * movable[:, j, None]
             np.copyto(u, moved, where=edges.searchsorted(u) != edges.searchsorted(moved))
         return responses
 
+    @cached_property
+    def _free(self) -> Flags:
+        """By response of the model. The latents of splits have no bounds."""
+        free = self.constraints.free[:, : len(self.codebook.responses)]
+        return np.pad(free, ((0, 0), (0, len(self.model.bounds.lower) - free.shape[1])))
+
+    @cached_property
+    def _narrowed(self) -> IncompleteRows:
+        matrix = self.model.encoding.incomplete(self.constraints, self._far, narrowed=True)
+        return IncompleteRows.of(self.model.bounds.confine(matrix, self._free))
+
     def _deviations(self, values: Floats, spread: Floats, lines: Ints) -> Floats:
         """Each ruled cell's conditional SD in the user's units, by the delta method."""
         edits, sd = self.constraints.edits, np.zeros((len(lines), values.shape[1]))
-        for j in np.flatnonzero(edits.ruled[: spread.shape[1]]).tolist():
+        for j in np.flatnonzero(edits.ruled[: len(self.codebook.responses)]).tolist():
             scale = self.model.encoding.scales[self.codebook.responses[j]]
             slope = scale.slope(np.nan_to_num(values[lines, j]))
             sd[:, j] = np.maximum(spread[lines, j] * slope, edits.supports[j].step)

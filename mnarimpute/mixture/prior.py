@@ -6,19 +6,23 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mnarimpute.arrays import Floats, Ints
+from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import SettingError
 from mnarimpute.mixture.matrix import Matrix
 
-# Variances that every row adds, so that ties and exact identities cannot collapse a component.
-FLOOR, COVARIATE_FLOOR = 3e-5, 3e-3
+# A variance that every row adds, so that ties and exact identities cannot collapse a component.
+FLOOR = 3e-5
+COVARIATE_FLOOR = 0.1  # that of a covariate with an R² of one half
 EXTRA_DFS = np.geomspace(3, 100, 24)  # the values of a learned f − p, equally likely a priori
 # Of the hyperprior on a learned h. Many like components would otherwise raise h, and a component of
 # a few far rows, such as giants or a new kind in a follow-up, would be pulled in toward μ₀.
 H_RATE = 30.0
 SLOPE_ROWS = 30  # the shared slopes count in a component as about this many rows per covariate
 LEVEL_ROWS = 0.3  # prior rows a level, on average, in each component's shares
+COVARIATE_LEVEL_WEIGHT = 30  # times that for a complete column, whose levels so hardly move labels
 EFFECT_RATE = 4.0  # level effects have an SD of the order of 1/(2√rate)
+GROUP_RATE = 1.0  # the same for clusters
+FEW_LEVELS, ROWS_PER_LEVEL = 12, 30  # the effects of so few levels, of so many rows, are not shrunk
 # A follow-up exists to overrule the respondents, so its marker is hardly shrunk: a component of
 # follow-up rows alone keeps its weight, and their shift may be several SDs.
 FOLLOWUP_COUNTS, FOLLOWUP_RATE = (0.02, 0.1), 0.002
@@ -28,9 +32,9 @@ FOLLOWUP_COUNTS, FOLLOWUP_RATE = (0.02, 0.1), 0.002
 class Prior:
     """μ_k | Σ_k ~ N(μ₀, Σ_k/h), Σ_k ~ IW(f, Φ) and v_k ~ Beta(1, α), on standardised data.
 
-    In the "learned" `form`, μ₀, h, f and the whole matrix Φ are learned, so that the components
-    shrink toward one shared regression, and the shares of zeros and levels are calibrated. In the
-    "published" form h is given, μ₀ = 0, Φ is diagonal, and nothing is calibrated.
+    In the "learned" `form`, μ₀, h, f and the whole matrix Φ are learned, and the components
+    share a regression with smooth terms, products and cluster effects. In the "published" form h
+    is given, μ₀ = 0, Φ is diagonal, and the components share only the effects of levels.
     """
 
     h: float | None = None
@@ -85,11 +89,16 @@ class Constants(NamedTuple):
     alpha_shape: float
     alpha_rate: float
     level_counts: Floats  # (levels,) Dirichlet prior of a component's level shares
-    effect_rate: Floats  # (nominal columns, responses) of the hyperprior on their effects' scale
+    effect_rate: Floats  # (nominal columns,) of the hyperprior on their effects' scale
+    group_rate: Floats  # (groupings,) the same for clusters
 
 
 def lay_out(
-    prior: Prior, matrix: Matrix, ties: Floats | float = 0.0, followup: bool = False
+    prior: Prior,
+    matrix: Matrix,
+    ties: Floats | float = 0.0,
+    followup: bool = False,
+    unshrunk: Flags | bool = False,
 ) -> Constants:
     """Scale the prior to a matrix. `ties` is the variance that rounding took from each column.
 
@@ -105,12 +114,17 @@ def lay_out(
     floor = np.full(size, FLOOR)
     floor[1:] += ties
     if prior.form == "learned":  # a covariate's floor only blurs which component a row is given
-        floor[1:first] = floor[1:first] / 4 + COVARIATE_FLOOR
+        floor[1:first] = floor[1:first] / 4 + _covariate_floors(matrix)
     if split:
         slopes = _slope_hyperprior(matrix.lower[:, : first - 1])
         shape[1, 1:first], rate[1, 1:first, 1:first] = slopes
     level_counts = _level_counts(matrix)
-    effect_rate = np.full((len(matrix.sizes), size - first), EFFECT_RATE)
+    effect_rate = np.full(len(matrix.sizes), EFFECT_RATE)
+    if prior.form == "learned":
+        few = (matrix.sizes <= FEW_LEVELS) & (matrix.sizes * ROWS_PER_LEVEL <= len(matrix.levels))
+        effect_rate[few | unshrunk] = 0.0
+        complete = (matrix.levels < 0).mean(axis=0) < 0.03
+        level_counts *= np.where(complete, COVARIATE_LEVEL_WEIGHT, 1).repeat(matrix.sizes)
     if followup:
         level_counts[-2:], effect_rate[-1] = FOLLOWUP_COUNTS, FOLLOWUP_RATE
     return Constants(
@@ -126,7 +140,21 @@ def lay_out(
         alpha_rate=float(prior.alpha_rate),
         level_counts=level_counts,
         effect_rate=effect_rate,
+        group_rate=np.full(len(matrix.regressors.clusters.levels), GROUP_RATE),
     )
+
+
+def _covariate_floors(matrix: Matrix) -> Floats:
+    """A covariate has a say in the labels only as far as it predicts some response.
+
+    Otherwise the components would be spent on the shape of the covariates.
+    """
+    sample = matrix.take(slice(None, None, len(matrix.lower) // 5000 + 1))
+    x, best = sample.lower[:, : matrix.covariates], np.zeros(matrix.covariates)
+    for y, seen in zip(sample.middles.T, ~sample.blank[:, matrix.covariates :].T, strict=True):
+        a, b = (own[seen] - own[seen].sum(axis=0) / max(seen.sum(), 1) for own in (x, y))
+        best = np.maximum(best, (b @ a) ** 2 / ((b @ b) * (a * a).sum(axis=0) + 1e-9))
+    return np.clip(COVARIATE_FLOOR * (1 - best) / (best + 1e-9), 3e-3, 4)
 
 
 def _slope_hyperprior(covariates: Floats) -> tuple[Floats, Floats]:

@@ -79,12 +79,6 @@ class LatentScale:
             return 1.5
         return 0.5 if self.transform.power else min(1.5, math.log(2.25) / self.spread)
 
-    def inner_edges(self) -> tuple[Floats, Floats]:
-        """Where u passes into or out of an atom, and the same places in the user's units."""
-        inner = (self.reach[0] < self.edges) & (self.edges < self.reach[1])
-        cuts, first = np.unique(self.cuts[inner], return_index=True)
-        return self.edges[inner][first], cuts
-
     def encode(self, values: Floats) -> tuple[Floats, Floats]:
         """The interval of u for each value: a point, an atom's interval, or all of it for NaN."""
         lower = self.transform.forward(values) / self.spread
@@ -95,17 +89,6 @@ class LatentScale:
         blank = np.isnan(values)
         lower[blank], upper[blank] = -np.inf, np.inf
         return lower, upper
-
-    def middles(self, values: Floats) -> Floats:
-        """A u that stands for each value, with NaN for blanks."""
-        lower, upper = self.encode(values)
-        lower, upper = (
-            np.where(np.isinf(lower), upper - 1, lower),
-            np.where(np.isinf(upper), lower + 1, upper),
-        )
-        return np.asarray(
-            np.add(lower, upper, out=np.full(len(values), np.nan), where=np.isfinite(lower)) / 2
-        )
 
     def decode(self, u: Floats) -> Floats:
         if not len(self.atoms):

@@ -12,7 +12,8 @@ from mnarimpute.mixture.prior import Constants
 class ChainState(NamedTuple):
     """The kernels write into these arrays. Coordinate 0 is the constant 1."""
 
-    values: Floats  # (rows, coordinates) with gaps filled and level effects taken off
+    values: Floats  # (rows, coordinates) with gaps filled, and the `shift` taken off
+    shift: Floats  # (rows, responses) the level effects and the shared regression
     levels: Ints  # (nominal columns, rows) with gaps filled, numbered in one run
     labels: Ints  # (rows,)
     moments: Floats  # (K, coordinates, coordinates) Σ v v′ by component, lower triangle
@@ -25,20 +26,30 @@ class ChainState(NamedTuple):
     extra_df: Floats  # (blocks,) f − p
     effects: Floats  # (levels, responses) what a level adds to the responses
     effect_scales: Floats  # (nominal columns, responses)
+    coefficients: Floats  # (terms,)
+    group_effects: Floats  # (clusters, responses)
+    group_scales: Floats  # (groupings, most waves × responses)
 
 
 def blank_state(rng: np.random.Generator, matrix: Matrix, constants: Constants) -> ChainState:
     """A one-component state with noise in the gaps."""
     rows, size = len(matrix.lower), len(constants.floor)
-    responses, edges = size - 1 - matrix.covariates, matrix.level_edges
+    responses, edges, shared = size - 1 - matrix.covariates, matrix.level_edges, matrix.regressors
     values = np.ones((rows, size))
     values[:, 1:] = np.clip(rng.standard_normal((rows, size - 1)), matrix.lower, matrix.upper)
+    clusters, group_effects = shared.clusters, np.zeros((shared.clusters.edges[-1], responses))
+    for start, stop, waves in zip(clusters.edges, clusters.edges[1:], clusters.waves, strict=False):
+        own = group_effects[start + clusters.means.shape[1] * waves : stop]
+        own[:] = 0.3 * rng.standard_normal(own.shape)
+    shift = group_effects[clusters.levels].sum(axis=0)
+    values[:, size - responses :] -= shift
     guesses = rng.integers(matrix.sizes, size=matrix.levels.shape)
     levels = np.where(matrix.levels < 0, guesses, matrix.levels) + edges[:-1]
     prior_root = np.tile(np.eye(size), (len(constants.shape), 1, 1))
     prior_root[:, 0, 0] = np.sqrt(constants.h)
     return ChainState(
         values=values,
+        shift=shift,
         levels=np.ascontiguousarray(levels.T),
         labels=np.zeros(rows, np.int64),
         moments=np.zeros((1, size, size)),
@@ -51,6 +62,9 @@ def blank_state(rng: np.random.Generator, matrix: Matrix, constants: Constants) 
         extra_df=np.full(len(prior_root), np.quantile(constants.extra_dfs, 0.25)),
         effects=np.zeros((edges[-1], responses)),
         effect_scales=np.full((len(matrix.sizes), responses), 0.1),
+        coefficients=np.zeros(len(shared.terms.target)),
+        group_effects=group_effects,
+        group_scales=np.full((len(clusters.waves), clusters.waves.max(initial=0) * responses), 0.1),
     )
 
 

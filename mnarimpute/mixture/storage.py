@@ -14,18 +14,23 @@ from mnarimpute.mcmc import Run, Schedule
 from mnarimpute.mixture.bounds import TruncationBounds
 from mnarimpute.mixture.draws import Mixture
 from mnarimpute.mixture.encoding import Encoding
+from mnarimpute.mixture.features import Feature
 from mnarimpute.mixture.model import Model
 from mnarimpute.mixture.monitor import quantity
 from mnarimpute.mixture.prior import Prior
 from mnarimpute.mixture.quadratics import Quadratic
+from mnarimpute.mixture.regression import Terms
 from mnarimpute.mixture.scale import LatentScale
+from mnarimpute.mixture.splits import Splits
 from mnarimpute.mixture.transforms import Transform
 from mnarimpute.table.codebook.book import Codebook
+from mnarimpute.table.incomplete import IncompleteTable
 
 
 def stored(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The components of all draws are stacked, and "draws/components" says how many each has."""
     encoding, bounds, run, draws = model.encoding, model.bounds, model.run, model.draws
+    terms = encoding.terms
     entry = {
         "prior": asdict(model.prior),
         "schedule": asdict(run.schedule),
@@ -33,7 +38,13 @@ def stored(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "quadratics": {
             n: [q.low, q.high, q.centre, q.spread] for n, q in encoding.quadratics.items()
         },
+        "splits": {
+            n: [own.order.tolist(), own.thresholds.tolist()] for n, own in encoding.splits.items()
+        },
+        "features": [*map(list, encoding.features)],
+        "averaged": None if encoding.averaged is None else [*map(list, encoding.averaged)],
         "offsets": {name: own.tolist() for name, own in model.offsets.items()},
+        "few_waves": encoding.few_waves,
         "quantities": [[term.statistic, term.columns[0], run.impacts[term]] for term in run.traces],
     }
     return entry, {
@@ -43,6 +54,12 @@ def stored(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "draws/log_shares": np.concatenate([draw.log_shares for draw in draws]),
         "draws/effects": np.array([draw.effects for draw in draws]),
         "draws/scalars": np.array([(draw.concentration, draw.log_density) for draw in draws]),
+        "draws/coefficients": np.array([draw.coefficients for draw in draws]),
+        "draws/cluster_effects": np.array([draw.group_effects for draw in draws]),
+        "draws/shifts": np.concatenate([draw.shifts for draw in draws]),
+        "terms/places": np.column_stack([terms.factors, terms.target, terms.kept]),
+        "terms/moments": np.array([terms.centre, terms.spread]),
+        "terms/loadings": terms.loadings,
         "bounds/range": np.array([bounds.least, bounds.greatest]),
         "bounds/limits": np.array([bounds.lower, bounds.upper, bounds.margin]),
         "bounds/closeness": bounds.closeness,
@@ -50,11 +67,41 @@ def stored(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     }
 
 
-def restored(entry: Mapping[str, Any], arrays: Mapping[str, Any], codebook: Codebook) -> Model:
+def restored(entry: Mapping[str, Any], arrays: Mapping[str, Any], table: IncompleteTable) -> Model:
+    """A fit from before the shared regression has none of its keys."""
+    codebook = table.codebook
     scales = {name: _scale(entry["scales"][name]) for name in codebook.numeric}
     quadratics = {name: Quadratic(*own) for name, own in entry["quadratics"].items()}
-    encoding, schedule = Encoding(codebook, scales, quadratics), Schedule(**entry["schedule"])
-    counts, responses = arrays["draws/components"], len(codebook.responses)
+    splits = {
+        name: _splits(own[0], own[1], codebook, name)
+        for name, own in entry.get("splits", {}).items()
+    }
+    features, schedule = (
+        tuple(Feature(*own) for own in entry.get("features", ())),
+        Schedule(**entry["schedule"]),
+    )
+    counts = arrays["draws/components"]
+    responses = len(codebook.responses) + sum(len(own.thresholds) for own in splits.values())
+    terms = _terms(arrays, len(features) + 1, responses)
+    averaged = (
+        None if entry.get("averaged") is None else tuple(map(Feature._make, entry["averaged"]))
+    )
+    encoding = Encoding(
+        codebook,
+        scales,
+        quadratics,
+        splits,
+        features,
+        terms,
+        averaged,
+        entry.get("few_waves", False),
+    )
+    absent = {
+        "draws/shifts": np.zeros((counts.sum(), responses)),
+        "draws/coefficients": np.empty((len(counts), 0)),
+        "draws/cluster_effects": np.empty((len(counts), 0, responses)),
+    }
+    arrays, groups = {**absent, **arrays}, encoding.clusters(table).edges[-1]
     columns, levels = encoding.first_response + responses, encoding.level_counts.sum()
     if counts.min() < 1:
         raise ValueError("A draw has no component.")
@@ -72,6 +119,9 @@ def restored(entry: Mapping[str, Any], arrays: Mapping[str, Any], codebook: Code
         by_draw("draws/log_shares", levels),
         array("draws/effects", len(counts), levels, responses),
         *array("draws/scalars", len(counts), 2).T.tolist(),
+        array("draws/coefficients", len(counts), len(terms.target)),
+        array("draws/cluster_effects", len(counts), groups, responses),
+        by_draw("draws/shifts", responses),
     )
     limits = [*array("bounds/range", 2, columns), *array("bounds/limits", 3, responses)]
     bounds = TruncationBounds._make([*limits, array("bounds/closeness", columns, responses)])
@@ -80,6 +130,24 @@ def restored(entry: Mapping[str, Any], arrays: Mapping[str, Any], codebook: Code
     run = Run(schedule, dict(zip(impacts, traces, strict=True)), impacts)
     offsets = {name: _shaped(own, 2, len(own[0])) for name, own in entry["offsets"].items()}
     return Model(Prior(**entry["prior"]), encoding, bounds, tuple(draws), run, offsets)
+
+
+def _splits(order: list[int], thresholds: list[float], codebook: Codebook, name: Any) -> Splits:
+    size = len(codebook.nominals[name].support.atoms)
+    return Splits(_shaped(order, size).astype(np.int64), _shaped(thresholds, size - 1))
+
+
+def _terms(arrays: Mapping[str, Any], features: int, responses: int) -> Terms:
+    if "terms/places" not in arrays:
+        return Terms.none(responses)
+    places = _shaped(arrays["terms/places"], len(arrays["terms/places"]), 4).astype(np.int64)
+    if (places < 0).any() or (places >= [features + responses] * 2 + [responses, 2]).any():
+        raise ValueError("A term names a feature or a response that there is not.")
+    centre, spread = _shaped(arrays["terms/moments"], 2, len(places))
+    loadings = _shaped(arrays["terms/loadings"], responses, responses)
+    return Terms(
+        places[:, :2].copy(), places[:, 2].copy(), centre, spread, places[:, 3] > 0, loadings
+    )
 
 
 def _scale_entry(scale: LatentScale) -> dict[str, Any]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnarimpute.arrays import Flags, Floats
+from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.notices import Quote
 
-SAMPLE = 1500  # rows enough to tell the transform_options apart
+SAMPLE = 1500  # rows enough to tell the options apart
+CLEAR = 3.5  # standard errors of a correlation
 CUBE_ROOT = 1 / 3
 FEW_ZEROS = 0.025
 TINY = 1e-3  # a unit this far below the least value makes asinh a logarithm to 7 digits
@@ -102,13 +103,50 @@ def choose_transforms(
     """Pick, for each column, the option under which it is best predicted from the others.
 
     Matching transforms keep proportional columns linear, and a logarithm regressed on a root
-    explodes. So a table gets logarithms if its skewed responses look lognormal, and else roots.
-    The leading `covariates` are not responses, and NaN marks cells to leave out.
+    explodes. So related columns get logarithms if their skewed responses look lognormal, and else
+    roots. The leading `covariates` are not responses, and NaN marks cells to leave out.
     """
-    skewed = [j for j, own in enumerate(options) if len(own) > 1]
-    if not skewed:
+    if all(len(own) == 1 for own in options):
         return [own[0] for own in options]
-    comparison = _Comparison(columns[:: len(columns) // SAMPLE + 1], options, covariates)
+    sample, chosen = columns[:: len(columns) // SAMPLE + 1], [own[0] for own in options]
+    strongest = np.column_stack(
+        [own[-1].forward(y) for own, y in zip(options, sample.T, strict=True)]
+    )
+    for group in _related_groups(strongest):
+        own = [options[j] for j in group]
+        if any(len(each) > 1 for each in own):
+            picks = _choose_together(sample[:, group], own, int(np.sum(group < covariates)))
+            for j, pick in zip(group, picks, strict=True):
+                chosen[j] = pick
+    return chosen
+
+
+def _correlations(columns: Floats) -> Floats:
+    """Their sizes, with each blank at its column's mean."""
+    seen = ~np.isnan(columns)
+    centred = np.where(
+        seen, columns - np.nansum(columns, axis=0) / np.maximum(seen.sum(axis=0), 1), 0.0
+    )
+    centred /= np.sqrt((centred**2).sum(axis=0)) + 1e-300
+    return np.asarray(np.abs(centred.T @ centred))
+
+
+def _related_groups(columns: Floats) -> list[Ints]:
+    """Sets of columns that no clear correlation links to any other."""
+    seen = 1.0 * ~np.isnan(columns)
+    shared = seen.T @ seen
+    z = _correlations(columns) * np.sqrt(np.outer(*[shared.diagonal()] * 2) / (shared + 1))
+    linked, groups = (z > CLEAR) | np.eye(len(z), dtype=bool), np.arange(len(z))
+    for _ in range(len(z)):
+        groups = np.where(linked, groups, len(z)).min(axis=1)
+    return [np.flatnonzero(groups == own) for own in np.unique(groups)]
+
+
+def _choose_together(
+    sample: Floats, options: Sequence[Sequence[Transform]], covariates: int
+) -> list[Transform]:
+    skewed = [j for j, own in enumerate(options) if len(own) > 1]
+    comparison = _Comparison(sample, options, covariates)
     strongest = [len(own) - 1 for own in options]
     logs = all(options[j][-1].power == 0 for j in skewed)
     passed = [comparison.evenly_normal(j, strongest) for j in skewed if logs and j >= covariates]
@@ -171,9 +209,8 @@ class _Comparison:
     def _regress(self, j: int, picks: list[int], others: list[int]) -> tuple[Flags, Floats]:
         rows = np.asarray(self.seen[:, [j, *others]].all(axis=1))
         terms = [self.values[g][picks[g], rows] for g in others]
-        if j >= self.covariates and rows.sum() > 20 * len(
-            others
-        ):  # curvature is no reason to transform
+        # Curvature is no reason to transform.
+        if j >= self.covariates and rows.sum() > 20 * len(others):
             terms += [u * u for g, u in zip(others, terms, strict=True) if g < self.covariates]
         return rows, _residuals(
             self.values[j][:, rows], np.reshape(terms, (len(terms), rows.sum()))
@@ -189,11 +226,8 @@ def _shape(values: Floats) -> tuple[float, float]:
 
 def _partners(columns: Floats, seen: np.ndarray) -> list[list[int]]:
     """For each column, its best-correlated others, so long as half of its rows stay complete."""
-    counts = np.maximum(seen.sum(axis=0), 1)
-    centred = np.where(seen, columns - np.nansum(columns, axis=0) / counts, 0.0)
-    centred /= np.sqrt((centred**2).sum(axis=0)) + 1e-300
-    partners = []
-    for j, closeness in enumerate(np.abs(centred.T @ centred)):
+    counts, partners = seen.sum(axis=0), []
+    for j, closeness in enumerate(_correlations(columns)):
         rows, chosen = seen[:, j], list[int]()
         for g in np.argsort(-closeness, kind="stable")[:9]:
             shared = rows & seen[:, g]

@@ -54,6 +54,7 @@ def compare(
         else:
             tables[name] = under_mar()
         notes += warnings_under(name, imputations.warnings)
+        notes += imputations.caveats(estimand, tables[name]) if len(tables) == 1 else []
     idle = not any(own["reached"].any() for own in tables.values())
     if idle and any(map(as_list, stated.values())) and not under_mar()["reached"].any():
         raise no_imputed_cell(under_mar().index)
@@ -89,7 +90,7 @@ def scenario_rows(
     imputations: Imputations, estimand: Analysis, under_mar: pd.DataFrame | None = None
 ) -> pd.DataFrame:
     """The pooled table with its further columns. A function's `reached` needs MAR's table."""
-    table = imputations.pool(estimand)
+    table = imputations.combined(estimand)
     table["imputed_share"] = imputed_shares(imputations, estimand)
     table["reached"] = reached(imputations, table, table if under_mar is None else under_mar)
     if shares := table.attrs.pop("mechanism_share", None):

@@ -119,6 +119,7 @@ def sweep(
     tables[BASELINE] = baseline_rows(under_mar, estimand, terms)
     effects = effects_among(notes)
     notes = [note for note in notes if note not in effects]
+    notes += under_mar.caveats(estimand, tables["MAR"])
     notes += strata_without_respondents(under_mar, estimand)
     steps = pd.DataFrame(rungs, columns=list(Rung._fields)).set_index("name")
     return Sweep(stacked(tables), steps, unreached, notes, effects)

@@ -85,6 +85,8 @@ class Study:
     items: list[str] | None = None
     covariates: list[str] | None = None
     nonrespondents: int | None = None
+    analysis: list[str] | None = None
+    time: str | None = None
     followup: str | None = None
     screen: bool | None = None
     rules: list[str] | None = None
@@ -207,11 +209,17 @@ class Study:
         return {k: built(v) for k, v in given.items() if k in taken and v not in (None, {})}
 
     def fit(self, data: pd.DataFrame, *, threads: int | None = None) -> Fit:
-        return fit(data, **self.fit_arguments(), threads=threads)
+        return fit(data, **self._planned() | self.fit_arguments(), threads=threads)
 
     def inspect(self, data: pd.DataFrame) -> Inspection:
         taken = signature(inspect).parameters
-        return inspect(data, **{k: v for k, v in self.fit_arguments().items() if k in taken})
+        given = self._planned() | self.fit_arguments()
+        return inspect(data, **{key: value for key, value in given.items() if key in taken})
+
+    def _planned(self) -> dict[str, Any]:
+        """Unless the study states an `analysis`, its estimands are the analysis."""
+        tipped = (point.arguments["estimand"] for point in self.tipping_points)
+        return {"analysis": [entry.build() for entry in (*self.estimands, *tipped)]}
 
     def rng(self, fit: Fit) -> int:
         """The seed of the imputations, which is the fit's unless the study has another."""

@@ -52,7 +52,9 @@ def study_of(
         },
         "estimands": listed,
     }
-    keys = {"seed": fit.seed, "m": m, **request} | {k: v for k, v in tables.items() if v}
+    keys = {"seed": fit.seed, "m": m, "analysis": [], **request} | {
+        k: v for k, v in tables.items() if v
+    }
     if rng not in (None, fit.seed):
         keys["imputation_seed"] = rng
     if scenarios is not None:

@@ -29,6 +29,8 @@ class Column:
         real: Values that look like missing codes, but are answers.
         blank_with: Columns that this one was computed from. Wherever one of them is blank, this
             one counts as a gap too, as a sum does that took blanks for zeros.
+        level: "cluster" if the column has one value in each of the design's clusters, or "row" if
+            it need not.
     """
 
     kind: str | None = None
@@ -38,6 +40,7 @@ class Column:
     applies: str | None = None
     real: Iterable[Hashable] | Hashable | None = None
     blank_with: Iterable[Hashable] | Hashable | None = None
+    level: str | None = None
 
     def __post_init__(self) -> None:
         if self.kind is not None:
@@ -46,6 +49,7 @@ class Column:
             )
         if self.transform is not None:
             require_choice("transform", self.transform, TRANSFORMS)
+        require_choice("level", self.level, [None, "cluster", "row"])
         object.__setattr__(self, "bounds", self.limits)
         for key in ("missing", "real", "blank_with"):
             if getattr(self, key) is not None:

@@ -1,7 +1,7 @@
 """A table with gaps: which cells they are, and how numbers for them complete it."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.expressions import Condition
 from mnarimpute.table.codebook.book import Codebook
+from mnarimpute.table.codebook.clusters import nested_codes
 from mnarimpute.table.codebook.conditions import Conditions, applicable, read_conditions
 from mnarimpute.table.codebook.variable import Variable
 from mnarimpute.table.containers import Container
@@ -83,6 +84,50 @@ class IncompleteTable:
         ends = np.cumsum(self.gaps.sum(axis=0)).tolist()
         spans = {n: slice(a, b) for n, a, b in zip(self.names, [0, *ends], ends, strict=False)}
         return {n: spans[n] for n in self.data if n in spans and spans[n].start < spans[n].stop}
+
+    @property
+    def as_fitted(self) -> "IncompleteTable":
+        """The table that the model was fitted to."""
+        return self if self.fitted is None else replace(self, data=self.fitted, fitted=None)
+
+    @cached_property
+    def cluster_codes(self) -> list[Ints]:
+        """For each stage, the cluster of every row: of the fitted rows first, if these are new."""
+        strata = [name for name, part in self.codebook.design.items() if part == "strata"]
+        columns = [self.with_fitted(name) for name in (*strata, *self.codebook.clusters)]
+        return nested_codes(columns)[len(strata) :]
+
+    @cached_property
+    def representatives(self) -> dict[Hashable, Ints]:
+        """For each cluster-level column, the row that speaks for each row's cluster.
+
+        It is the first that has a value, or else the first with a gap, respondents before others.
+        """
+        found = {}
+        for name, stage in self.codebook.cluster_level.items():
+            codes = pd.factorize(self.cluster_codes[stage][-len(self.data) :])[0]
+            gap = np.isin(np.arange(len(codes)), self.gap_rows(name))
+            order = np.lexsort(
+                [~self.answered, ~self.in_scope, ~gap, np.isnan(self.column(name)), codes]
+            )
+            found[name] = order[np.searchsorted(codes[order], codes)]
+        return found
+
+    def with_fitted(self, name: Hashable) -> pd.Series:
+        """A column, after that of the fitted table if these rows are new."""
+        own = self.data[name] if name in self.data else pd.Series(np.nan, self.data.index)
+        return own if self.fitted is None else pd.concat([self.fitted[name], own])
+
+    def shared_in_clusters(self, cells: Floats) -> Floats:
+        """The (m, gaps) imputations, with one value of a cluster-level column in each cluster."""
+        source = np.arange(cells.shape[1])
+        for name, span in ((n, self.spans[n]) for n in self.representatives if n in self.spans):
+            rows = self.gap_rows(name)
+            speaker = self.representatives[name][rows]
+            source[span] = np.where(
+                np.isin(speaker, rows), rows.searchsorted(speaker) + span.start, source[span]
+            )
+        return cells[:, source] if self.representatives else cells
 
     def gap_rows(self, name: Hashable) -> Ints:
         """The positions in the table of a column's gaps."""

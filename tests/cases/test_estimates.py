@@ -159,6 +159,7 @@ def test_imputed_zeros_do_not_narrow_the_interval_of_an_empty_share():
     assert rows.fmi["none"] == pytest.approx(0.5)
 
 
+@pytest.mark.filterwarnings("ignore:This scenario leans on a thin tail")  # three are ill
 def test_a_pooled_share_uses_its_effective_size_in_tables_and_searches():
     imputations, share = clinic().impute(mi.Tilt("ill", 1), **FEW), mi.Mean("ill")
     row = imputations.pool(share).iloc[0]

@@ -65,6 +65,7 @@ def test_its_estimates_stay_within_half_a_standard_error(fit, name):
     assert (misses <= 0.5 * np.array(EXPECTED[name]["std_error"])).all()
 
 
+@pytest.mark.filterwarnings("ignore:The imputation model has no product")
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.toml")), ids=lambda path: path.stem)
 def test_its_study_file_states_the_same_call(path):
     _, _, amount, estimands = SURVEYS[path.stem]()

@@ -265,7 +265,9 @@ def test_an_array_of_the_wrong_shape_is_refused(saved, tmp_path, change):
         np.save(stream := io.BytesIO(), change(np.load(io.BytesIO(content))))
         return stream.getvalue()
 
-    names = [name for name in zipfile.ZipFile(saved).namelist() if name.endswith(".npy")]
+    with zipfile.ZipFile(saved) as archive:
+        arrays = {n: archive.read(n) for n in archive.namelist() if n.endswith(".npy")}
+    names = [name for name, content in arrays.items() if changed(content) != content]
     assert len(names) >= 10
     for name in names:
         with pytest.raises(mi.FileError, match="damaged"):

@@ -38,6 +38,9 @@ def random_mixture(rng, count, columns, levels=0, covariates=0):
         effects=rng.normal(size=(levels, columns - covariates)),
         concentration=1.0,
         log_density=0.0,
+        coefficients=np.empty(0),
+        group_effects=np.empty((0, columns - covariates)),
+        shifts=np.zeros((count, columns - covariates)),
     )
 
 

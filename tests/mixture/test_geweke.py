@@ -51,7 +51,7 @@ class Problem:
             shape=np.full((blocks, 4), GAMMAS["phi_shape"]),
             rate=np.tile(np.eye(4), (blocks, 1, 1)),
             level_counts=np.array([2.0, 1.0, 1.0])[: LEVELS * mixed],
-            effect_rate=np.ones((1, 2)),
+            effect_rate=np.ones(1),
         )
 
     def features(self, alpha, weights, labels, whitening, scale, rows, levels, effects):
@@ -132,7 +132,7 @@ class Problem:
         if self.mixed:
             fresh = draw_levels(rng, np.exp(state.log_shares[state.labels]))
             np.copyto(state.levels[0], fresh, where=self.matrix.levels[:, 0] >= 0)
-            rows = self.layout.censored[:, 0]
+            state.shift[:], rows = state.effects[state.levels[0]], self.layout.censored[:, 0]
             positive = state.values[rows, 3] + state.effects[state.levels[0, rows], 1] > 0
             self.layout.limits[:] = np.where(positive[:, None], [0, np.inf], [-np.inf, 0])
 

@@ -25,6 +25,7 @@ from mnarimpute.mixture.draws import log_density, memberships, snapshot
 from mnarimpute.mixture.layout import arrange
 from mnarimpute.mixture.matrix import Matrix
 from mnarimpute.mixture.prior import Prior, lay_out
+from mnarimpute.mixture.regression import Regressors, link
 from mnarimpute.mixture.state import blank_state, with_components
 from tests.mixture.normals import (
     assert_mean,
@@ -229,7 +230,10 @@ def test_censored_cells_have_their_truncated_normal():
     matrix = matrix._replace(levels=np.ones((5000, 1), int), sizes=np.array([2]))
     matrix.upper[:, 1] = 2.5
     _, layout, _, state = chain_with(mixture, matrix)
-    cells.update_censored(rng, layout, cells.precisions(mixture.whitening), state)
+    precision, state.shift[:] = cells.precisions(mixture.whitening), mixture.effects[1]
+    cells.update_censored(
+        rng, layout, precision, link(layout.regressors, np.empty(0), precision), state
+    )
     mean, variance = conditional(mixture.whitening[0], np.array([0.3, np.nan]))
     mean, sd = mean[0] + mixture.effects[1, 1], np.sqrt(variance[0, 0])
     expected = stats.truncnorm((1 - mean) / sd, (2.5 - mean) / sd, mean, sd)
@@ -255,30 +259,6 @@ def test_level_shares_have_their_dirichlet_mean():
     rng, edges = np.random.default_rng(11), np.array([0, 2, 4])
     nominal.update_shares(rng, edges, np.full(4, 0.5), counts, log_shares)
     assert_mean(np.exp(log_shares), [0.9, 0.1, 1.5 / 4, 2.5 / 4])
-
-
-def test_effects_have_their_normal_posterior():
-    rng, mixture = np.random.default_rng(12), random_mixture(np.random.default_rng(12), 2, 2, 2)
-    y, level = rng.normal(size=(9, 2)), np.arange(9) % 2
-    matrix = Matrix.of(y)._replace(levels=level[:, None], sizes=np.array([2]))
-    _, layout, constants, state = chain_with(mixture, matrix)
-    state.labels[:4], state.values[:, 1:] = 1, y - mixture.effects[level]
-    scales, precision = state.effect_scales.copy(), cells.precisions(mixture.whitening)
-    nominal.update_effects(
-        np.random.default_rng(0), layout, constants.effect_rate, precision, state
-    )
-
-    twin = np.random.default_rng(0)
-    prior = nominal.draw_effect_precision(
-        twin, mixture.effects, constants.effect_rate[0], scales[0]
-    )
-    means, covariances = mean_and_covariance(mixture.whitening[state.labels])
-    for own, drawn in enumerate(state.effects):
-        inverse = np.linalg.inv(covariances[level == own])
-        total = prior + inverse.sum(axis=0)
-        mean = np.linalg.solve(total, np.einsum("iab,ib->a", inverse, (y - means)[level == own]))
-        noise = np.linalg.solve(np.linalg.cholesky(total).T, twin.standard_normal(2))
-        assert_allclose(drawn, mean + noise)
 
 
 def test_the_log_density_is_likelihood_times_the_prior_of_occupied_components():
@@ -310,9 +290,8 @@ def test_memberships_follow_bayes_rule():
     plain = y - np.pad(mixture.effects[level], ((0, 0), (1, 0)))
     normals = [stats.multivariate_normal(*mean_and_covariance(w)) for w in mixture.whitening]
     scores = np.array([normal.logpdf(plain) for normal in normals]) + mixture.log_shares[:, level]
-    found = memberships(
-        mixture, y[:, :1].copy(), y[:, None, 1:].copy(), level[:, None, None].copy()
-    )
+    latent = y[:, None, 1:].copy(), level[:, None, None].copy()
+    found = memberships(mixture, Regressors.none(6, 2), y[:, :1].copy(), np.arange(6), *latent)
     assert_allclose(found[:, 0], special.softmax(scores.T + mixture.log_weights, axis=1), atol=1e-5)
 
 

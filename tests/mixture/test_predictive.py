@@ -7,6 +7,7 @@ from scipy import special, stats
 
 from mnarimpute.mixture.conditionals import IncompleteRows, draw_completions
 from mnarimpute.mixture.matrix import Matrix
+from mnarimpute.mixture.regression import Regressors
 from tests.mixture.normals import assert_mean, conditional, mean_and_covariance, random_mixture
 
 COUNT = 20_000
@@ -46,7 +47,8 @@ def test_blanks_are_a_mixture_of_conditional_normals_tilted_in_closed_form(gamma
 def test_intervals_and_levels_match_rejection_from_the_joint(level):
     rng = np.random.default_rng(2)
     mixture, lower, upper = random_mixture(rng, 3, 3, 3), [0.5, -np.inf, -1], [np.inf, np.inf, 0]
-    matrix = Matrix(np.array([lower]), np.array([upper]), 0, np.array([[level]]), np.array([3]))
+    plain = Regressors.none(1, 3)
+    matrix = Matrix(*np.array([[lower], [upper]]), 0, np.array([[level]]), np.array([3]), plain)
     drawn = draw(mixture, matrix)
 
     k = rng.choice(3, 400_000, p=np.exp(mixture.log_weights))

@@ -84,7 +84,6 @@ def test_a_bend_is_followed_with_the_true_residual_spread():
     x = rng.normal(1, 1.4, (3, 600))
     fit = fitted(y=(x**2).sum(axis=0) + rng.normal(size=600), a=x[0], b=x[1], c=x[2])
     rows, draws = fit.impute(rng=2).imputed("y")
-    assert set(fit.model.encoding.quadratics) == {"a", "b", "c"}
     assert (draws - (x**2).sum(axis=0)[rows]).std() == pytest.approx(1, abs=4 / np.sqrt(2 * 450))
     late = pd.DataFrame({"y": np.nan, "a": [3.0, np.nan], "b": 0.0, "c": 0.0})
     wave = fit.impute(data=late.iloc[:1], rng=3).imputed("y")[1]
@@ -95,7 +94,8 @@ def test_a_bend_is_followed_with_the_true_residual_spread():
 def test_a_straight_relation_gets_no_curve():
     rng = np.random.default_rng(6)
     x = rng.normal(size=ROWS)
-    assert not fitted(x=x, y=rng.normal(x)).model.encoding.quadratics
+    draws = fitted(x=x, y=rng.normal(x)).model.draws
+    assert np.abs(np.mean([draw.coefficients for draw in draws], axis=0)).sum() < 2 / np.sqrt(ROWS)
 
 
 def test_what_spills_over_a_bound_does_not_push_the_mean_away():

@@ -56,6 +56,9 @@ def contents_of(
             "design": codebook.design,
             "kinds": codebook.kinds,
             "remarks": codebook.remarks,
+            "clusters": list(codebook.clusters),
+            "time": codebook.time,
+            "cluster_level": codebook.cluster_level,
         },
         "rules": [*map(_rule_entry, constraints.rules)],
         "model": entry,
@@ -86,13 +89,16 @@ def parts_of(contents: Contents) -> tuple[Any, ...]:
         design=book["design"],
         kinds=book["kinds"],
         remarks=book["remarks"],
+        clusters=tuple(book.get("clusters", ())),
+        time=book.get("time"),
+        cluster_level=book.get("cluster_level", {}),
     )
     dtypes = {name: dtype_of(entry) for name, entry in contents["dtypes"].items()}
     table = IncompleteTable(codebook, data, dtypes, Container(*contents["container"]))
     columns = {name: Column(**own) for name, own in contents["arguments"]["columns"].items()}
     return (
         Constraints(table, rules),
-        restored(contents["model"], contents["arrays"], codebook),
+        restored(contents["model"], contents["arrays"], table),
         contents["design"] and Design(**contents["design"]),
         *(contents[key] for key in ("seed", "warnings", "threads")),
         contents["arguments"] | {"columns": columns},

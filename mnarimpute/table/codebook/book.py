@@ -1,7 +1,7 @@
 """How a table was read: the part that each column plays, and how its cells become numbers."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mnarimpute.table.codebook.variable import Variable
 
@@ -20,6 +20,9 @@ class Codebook:
     design: Mapping[Hashable, str]  # the part that each design column plays
     kinds: Mapping[Hashable, str]  # of every column of the table
     remarks: Mapping[Hashable, str]
+    clusters: tuple[Hashable, ...] = ()  # the design's stages, if some cluster has several rows
+    time: Hashable | None = None  # orders the rows of each smallest cluster
+    cluster_level: Mapping[Hashable, int] = field(default_factory=dict)  # the stage of each
 
     @property
     def numeric(self) -> tuple[Hashable, ...]:

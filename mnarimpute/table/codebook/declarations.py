@@ -1,6 +1,6 @@
 """What the user has said about a table, and the doubts that only the user can settle."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -40,6 +40,8 @@ class Declarations:
     design: Mapping[Hashable, str] = field(default_factory=dict)
     screen: bool = False
     identities: bool = True
+    time: Hashable | None = None
+    analysed: Collection[Hashable] = ()  # the columns that the planned analysis reads
     added: int = 0  # blank rows at the end of the table
 
     def column(self, name: Hashable) -> Column:
@@ -48,6 +50,11 @@ class Declarations:
     @cached_property
     def named(self) -> set[Hashable]:
         return {*(self.items or ()), *(self.covariates or ())}
+
+    @cached_property
+    def needed(self) -> set[Hashable]:
+        """The columns that are in the model whatever covariates are named or screened."""
+        return {*self.analysed, *[self.time] * (self.time is not None)} - set(self.design)
 
     def under(self, name: Hashable, reading: Reading) -> Column:
         """The column's declaration with one more setting."""

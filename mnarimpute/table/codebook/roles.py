@@ -79,6 +79,8 @@ def assign_roles(
         roles.covariates = _default_covariates(data, declared, roles, blanks)
     else:
         roles.covariates = [name for name in declared.covariates if kinds[name] != "constant"]
+    needed = (n for n in data if n in declared.needed and n not in (*roles.items, *roles.remarks))
+    roles.covariates += [n for n in needed if roles.usable(n) and n not in roles.covariates]
     by_design = _design_predictors(data, declared, roles)
     roles.covariates = [name for name in roles.covariates if name not in by_design]
     _cut_to_size(data, declared, roles, screen, int(np.sum(~blanks.all(axis=1))), len(by_design))
@@ -93,7 +95,9 @@ def read_kinds(data: pd.DataFrame, declared: Declarations) -> dict[Hashable, str
 
 def _kind(column: pd.Series, declared: Declarations) -> str:
     part = declared.design.get(column.name, "other")
-    inferred = infer_kind(column, named=column.name in declared.named or part != "other")
+    inferred = infer_kind(
+        column, named=column.name in declared.named or part not in ("other", "clusters")
+    )
     if inferred in ("empty", "constant"):
         return inferred
     by_design = {"weights": "continuous", "strata": "nominal"}
@@ -278,7 +282,8 @@ def _cut_to_size(
     pool, room = roles.covariates, limit - len(roles.items) - by_design
     forced = declared.covariates is None and 0 <= room < len(pool) and not declared.screen
     if pool and room >= 0 and (declared.screen or forced):
-        kept = list(screen(data, roles.items, pool))
+        needed = [name for name in pool if name in declared.needed]
+        kept = list(dict.fromkeys([*needed, *screen(data, roles.items, pool)]))
         if len(kept) > room:
             kept = kept[: min(room, respondents // ROWS_PER_COVARIATE)]
         roles.remarks |= {name: "screened out" for name in pool if name not in kept}
