@@ -18,6 +18,10 @@ EXTRA_DFS = np.geomspace(3, 100, 24)  # the values of a learned f − p, equally
 # a few far rows, such as giants or a new kind in a follow-up, would be pulled in toward μ₀.
 H_RATE = 30.0
 SLOPE_ROWS = 30  # the shared slopes count in a component as about this many rows per covariate
+# Where a cluster's rows are this alike, components that differed in their means would stand in for
+# the cluster effects, and a blank row could be drawn from another kind of cluster's. So they share
+# one regression, as if each had this many rows on it, and differ only in spread.
+ALIKE, TIED_ROWS, TIED_DF = 0.7, 100, 400
 LEVEL_ROWS = 0.3  # prior rows a level, on average, in each component's shares
 COVARIATE_LEVEL_WEIGHT = 30  # times that for a complete column, whose levels so hardly move labels
 EFFECT_RATE = 4.0  # level effects have an SD of the order of 1/(2√rate)
@@ -118,6 +122,8 @@ def lay_out(
     if split:
         slopes = _slope_hyperprior(matrix.lower[:, : first - 1])
         shape[1, 1:first], rate[1, 1:first, 1:first] = slopes
+    if prior.form == "learned" and _intraclass_correlations(matrix).max(initial=0) > ALIKE:
+        shape[-1, :first], rate[-1, :first, :first] = _tied_hyperprior(matrix.lower[:, : first - 1])
     level_counts = _level_counts(matrix)
     effect_rate = np.full(len(matrix.sizes), EFFECT_RATE)
     if prior.form == "learned":
@@ -162,6 +168,28 @@ def _slope_hyperprior(covariates: Floats) -> tuple[Floats, Floats]:
     rows, count = covariates.shape
     moments = covariates.T @ covariates / rows + 0.05 * np.eye(count)
     return (count - np.arange(count)) / 2, np.linalg.inv(2 * SLOPE_ROWS * moments)
+
+
+def _tied_hyperprior(covariates: Floats) -> tuple[Floats, Floats]:
+    """A Wishart that holds h, and the weight of the shared slopes, near `TIED_ROWS`."""
+    x = np.column_stack([np.ones(len(covariates)), covariates])
+    moments = x.T @ x / len(x) + 0.05 * np.eye(x.shape[1])
+    return (TIED_DF - np.arange(x.shape[1])) / 2, np.linalg.inv(2 * TIED_ROWS * moments / TIED_DF)
+
+
+def _intraclass_correlations(matrix: Matrix) -> Floats:
+    """Of each response's exact values, in each grouping with enough pairs of them."""
+    clusters, found = matrix.regressors.clusters, []
+    exact = (matrix.lower == matrix.upper)[:, matrix.covariates :].T
+    for levels, start, waves in zip(clusters.levels, clusters.edges, clusters.waves, strict=False):
+        for y, seen in zip(matrix.lower[:, matrix.covariates :].T, exact, strict=True):
+            _, codes, sizes = np.unique(
+                (levels[seen] - start) // waves, return_inverse=True, return_counts=True
+            )
+            if (df := len(codes) - len(sizes)) >= ROWS_PER_LEVEL:
+                within = y[seen] - (np.bincount(codes, y[seen]) / sizes)[codes]
+                found.append(1 - within @ within / df / (y[seen].var() + 1e-12))
+    return np.array(found)
 
 
 def _level_counts(matrix: Matrix) -> Floats:

@@ -31,7 +31,6 @@ def repeated(design, count=8):
     [
         "panel",
         "trial",
-        "sex by age",
         "product",
         "arms",
         "nominal by region",
@@ -42,6 +41,18 @@ def repeated(design, count=8):
 def test_a_relation_comes_out_as_in_the_complete_sample(design):
     for _, own in repeated(design).groupby("term"):
         assert abs(own["error"].mean()) < 0.25 * own["se"].mean() + 3 * stats.sem(own["error"])
+
+
+def test_an_interaction_of_sex_and_age_is_that_of_the_complete_cases():
+    rng, model = np.random.default_rng(0), mi.Regression("y ~ age * male")
+    age, male = rng.integers(20, 80, 3000), rng.integers(2, size=3000)
+    y = 170 + 0.5 * age + male * (15 - 0.6 * age) + 15 * (rng.gamma(8, size=3000) - 8)
+    data = pd.DataFrame(
+        {"age": age, "male": male, "y": np.where(rng.random(3000) < 0.4, np.nan, y)}
+    )
+    ours = mi.fit(data, rng=0, **RUN).impute(m=100, rng=1).pool(model).iloc[-1]
+    expected = mi.estimate(data.dropna(), model).estimate.iloc[-1]
+    assert ours.estimate == pytest.approx(expected, abs=0.25 * ours.std_error + 3 * ours.mc_error)
 
 
 def test_a_clustered_mean_is_no_surer_than_with_nothing_missing():
@@ -84,6 +95,19 @@ def test_a_household_has_one_rent_and_one_landlord(scenario):
             axis=None
         )
         assert table.notna().all(axis=None)
+
+
+def test_a_firm_s_blank_year_stays_near_its_other_year():
+    """Sizes fall into classes, which the components must not take over from the firms' effects."""
+    rng = np.random.default_rng(0)
+    size = rng.choice([3, 7, 13], 600, p=[0.1, 0.8, 0.1]) + rng.normal(0, 0.6, 600)
+    output = np.exp(size.repeat(2) + 0.08 * rng.standard_t(4, 1200))
+    gone = (np.arange(1200) % 2 == 1) & (rng.random(1200) < 0.3)
+    data = pd.DataFrame({"firm": np.arange(1200) // 2, "year": np.arange(1200) % 2})
+    data["output"], logged = np.where(gone, np.nan, output), {"output": mi.Column(transform="log")}
+    fit = mi.fit(data, design=mi.Design(clusters="firm"), columns=logged, rng=0, **RUN)
+    errors = np.log(fit.impute(rng=1).imputed("output")[1] / output[gone])
+    assert errors.std() < 1.3 * np.sqrt(4 * 2) * 0.08  # four terms, each with the t's variance
 
 
 def test_a_level_that_the_data_contradict_is_refused():

@@ -1,5 +1,7 @@
 """Populations to sample from: made-up ones of many shapes, and real tables named in a TOML file."""
 
+import io
+import subprocess
 import tomllib
 from dataclasses import dataclass
 
@@ -121,11 +123,20 @@ def made_up(name):
     return Population(table, list(frame), *settings)
 
 
+def from_r(name):
+    """A data set of an R package, named as "package::data", as CSV text."""
+    package, data = name.split("::")
+    script = f"data({data}, package = '{package}'); write.csv({data})"
+    return io.BytesIO(
+        subprocess.run(["Rscript", "-e", script], capture_output=True, check=True).stdout
+    )
+
+
 def real(path):
     """The complete rows of each table that a TOML file names."""
 
-    def population(file, frame, items, categorical=(), exp=False, **settings):
-        table = pd.read_csv(path.parent / file)[frame + items].dropna()
+    def population(frame, items, file=None, r=None, categorical=(), exp=False, **settings):
+        table = pd.read_csv(path.parent / file if file else from_r(r))[frame + items].dropna()
         table = table.astype({name: "category" if name in categorical else float for name in table})
         if exp:
             table = table.assign(**np.exp(table.select_dtypes("number")))

@@ -3,11 +3,13 @@
 Run: python -m tests.studies.populations [--tables FILE.toml] [--only NAME,NAME] [--peers]
                                          [--repeats 40] [--jobs 1]
 
-Each section of the TOML file is a population: a CSV `file`, `frame` columns known for every unit,
-and numeric `items`. It may add `categorical` columns, `exp = true` to undo logarithms, the `rows`
+Each section of the TOML file is a population: a CSV `file` or a data set in `r`, `frame` columns
+known for every unit, and numeric `items`.
+It may add `categorical` columns, `exp = true` to undo logarithms, the `rows`
 of a sample, the `missing` share, and `every = k` to take part in one repeat of k.
 
 RMSE is that of the pooled mean about the complete sample's, in standard errors of the latter.
+The slope is that of the item, on an asinh scale, on the rank of the first frame column.
 CRPS scores the imputed cells on an asinh scale, in SDs of the item on that scale. Coverage is of
 the population's mean, and "complete" is the coverage with nothing missing. "Best" is the peer
 with the least geometric mean over a population's items, picked in hindsight for each measure.
@@ -20,7 +22,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import gmean
+from scipy.stats import gmean, zscore
 
 import mnarimpute as mi
 from tests.benchmarks.measuring import in_r
@@ -46,7 +48,7 @@ def covers(completed, truth):
     return pooled.lower <= truth <= pooled.upper
 
 
-def score(everyone, full, gaps, draws):
+def score(everyone, full, gaps, draws, x):
     """One item's record, from its population, its complete sample and its (m, gaps) draws."""
     completed = np.tile(full, (len(draws), 1))
     completed[:, gaps] = draws
@@ -54,6 +56,7 @@ def score(everyone, full, gaps, draws):
     drawn, true, spread = (np.arcsinh(values / unit) for values in (draws, full[gaps], everyone))
     return {
         "error": (completed.mean() - full.mean()) * np.sqrt(len(full)) / everyone.std(),
+        "slope error": (drawn.mean(axis=0) - true) @ x[gaps] / np.sqrt(len(full)) / spread.std(),
         "CRPS": crps(drawn, true) / spread.std(),
         "coverage": covers(completed, everyone.mean()),
         "complete": covers(np.stack([full, full]), everyone.mean()),
@@ -67,6 +70,7 @@ def one_sample(population, rng, peers=False):
     imputations = fit.impute(m=M, rng=rng)
     cost = {"warned": bool(fit.warnings), "CPU s": time.process_time() - start}
     methods = {OURS: {item: imputations.imputed(item)[1] for item in items}}
+    ranks = zscore(full[population.frame[0]].rank().to_numpy())
     if peers:
         methods |= in_r("tuned", given, items=items, m=M)
     for method, draws in methods.items():
@@ -74,7 +78,7 @@ def one_sample(population, rng, peers=False):
             columns = (
                 c.to_numpy() for c in (population.table[item], full[item], given[item].isna())
             )
-            record = score(*columns, np.array(draws[item], float))
+            record = score(*columns, np.array(draws[item], float), ranks)
             yield {"method": method, "item": item} | record | (cost if method == OURS else {})
 
 
@@ -92,6 +96,7 @@ def simulate(populations, settings):
 def by_item(records):
     groups = records.groupby(["method", "population", "item"], sort=False)
     table = groups[["CRPS", "coverage", "complete", "warned", "CPU s"]].mean().astype(float)
+    table.insert(0, "slope RMSE", groups["slope error"].agg(lambda own: np.sqrt((own**2).mean())))
     table.insert(0, "RMSE", groups["error"].agg(lambda error: np.sqrt((error**2).mean())))
     table.insert(0, "bias", groups["error"].mean())
     table.insert(0, "repeats", groups.size())
@@ -109,8 +114,7 @@ def over_best(table, measure):
 def main():
     more = {"tables": {"type": Path}, "only": {}, "peers": {"action": "store_true"}}
     settings = options(__doc__, repeats=40, **more)
-    populations = {name: made_up(name) for name in MADE_UP}
-    populations |= real(settings.tables) if settings.tables else {}
+    populations = real(settings.tables) if settings.tables else {n: made_up(n) for n in MADE_UP}
     if settings.only:
         names = settings.only.split(",")
         assert set(names) <= set(populations), f"choose from {', '.join(populations)}"
@@ -118,11 +122,11 @@ def main():
     records = simulate(populations, settings)
     table = by_item(records)
     ours = table.loc[OURS].copy()
-    for measure in ("RMSE", "CRPS") if settings.peers else ():
+    for measure in ("RMSE", "slope RMSE", "CRPS") if settings.peers else ():
         ours[f"{measure} / best"] = over_best(table, measure)
     show("Each item under the defaults", ours)
 
-    overall = table.groupby("method", sort=False)[["RMSE", "CRPS"]].agg(gmean)
+    overall = table.groupby("method", sort=False)[["RMSE", "slope RMSE", "CRPS"]].agg(gmean)
     overall = overall.join(records.groupby("method")[["coverage", "complete"]].mean())
     show("All items: geometric means of RMSE and CRPS, and coverage over all intervals", overall)
     own = records[records["method"] == OURS]
@@ -130,14 +134,14 @@ def main():
     error = np.sqrt(((lost.sum() - lost.size() * lost.obj.mean()) ** 2).sum()) / len(own)
     print(f"\nCoverage lost to the gaps: {lost.obj.mean():.3f}, Monte Carlo error {error:.3f}")
     if settings.peers:
-        ratios = ours[list(MOST)]
+        ratios = ours.filter(like="/ best")
         show(
             "Against the best peer",
             pd.DataFrame([ratios.agg(gmean), ratios.max()]).set_axis(
                 pd.Index(["geometric mean", "worst item"], name="items")
             ),
         )
-        assert (ratios.agg(gmean) <= pd.Series(MOST)).all()
+        assert (ratios[list(MOST)].agg(gmean) <= pd.Series(MOST)).all()
         assert ratios["RMSE / best"].max() <= WORST_RMSE
     assert lost.obj.mean() <= SHORTFALL + 2 * error
 

@@ -1,11 +1,14 @@
 """Bias and coverage of the analyses that people publish, where the truth is known.
 
-Run: python -m tests.studies.relations [--repeats 300] [--only NAME ...]
+Run: python -m tests.studies.relations [--repeats 300] [--only NAME ...] [--nhanes FILE]
+
+FILE has NHANES 2015-16, with the columns ridageyr, riagendr and lbxtc.
 
 Bias is against the complete sample's estimate, in pooled standard errors. `width` is the pooled
 standard error over the complete sample's.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -77,7 +80,21 @@ def households(rng):
     return Problem(full, blank, mi.Regression("rent ~ income"), {"income": 0.12}, "home")
 
 
-def sex_by_age(rng):
+def cholesterol(path):
+    """Samples of the survey's adults, in whom cholesterol follows age differently by sex."""
+    adults = pd.read_csv(path).query("ridageyr >= 20")[["ridageyr", "riagendr", "lbxtc"]].dropna()
+    model, term = mi.Regression("lbxtc ~ riagendr * ridageyr"), "riagendr:ridageyr"
+    truth = {term: mi.estimate(adults, model).estimate[term]}
+
+    def design(rng):
+        full = adults.sample(frac=1, replace=True, random_state=rng, ignore_index=True)
+        return Problem(full, {"lbxtc": rng.random(len(full)) < 0.4}, model, truth)
+
+    return design
+
+
+def weak_interaction(rng):
+    """The respondents show it by only about two standard errors."""
     age, male = rng.integers(20, 80, 1000), rng.integers(2, size=1000)
     y = 170 + 0.5 * age + male * (15 - 0.45 * age) + 15 * (rng.gamma(8, size=1000) - 8)
     full = pd.DataFrame({"age": age, "male": male, "y": y, **noise(rng, 1000, 3)})
@@ -165,7 +182,7 @@ DESIGNS = {
     "long panel": lambda rng: panel(rng, 6),
     "trial": trial,
     "households": households,
-    "sex by age": sex_by_age,
+    "weak interaction": weak_interaction,
     "product": product,
     "arms": arms,
     "nominal by region": nominal,
@@ -178,8 +195,8 @@ DESIGNS = {
 }
 
 
-def records(name, rng, **settings):
-    full, _, estimand, truth, stages = problem = DESIGNS[name](rng)
+def records(name, rng, designs=DESIGNS, **settings):
+    full, _, estimand, truth, stages = problem = designs[name](rng)
     design = stages and mi.Design(clusters=stages)
     fit = mi.fit(problem.given, design=design, progress=False, rng=rng, **{"threads": 1} | settings)
     pooled, whole = (
@@ -201,8 +218,11 @@ def records(name, rng, **settings):
 
 
 def main():
-    settings = options(__doc__, 300, only={"nargs": "*", "default": list(DESIGNS)})
-    found = run(lambda rng: (own for name in settings.only for own in records(name, rng)), settings)
+    settings = options(__doc__, 300, only={"nargs": "*"}, nhanes={})
+    designs = DESIGNS | ({"NHANES": cholesterol(settings.nhanes)} if settings.nhanes else {})
+    found = pd.concat(
+        run(partial(records, name, designs=designs), settings) for name in settings.only or designs
+    )
     table = found.groupby(["design", "term"], sort=False).mean()
     table.insert(0, "bias", table.pop("error") / table["se"])
     table.insert(1, "width", table.pop("se") / table.pop("full se"))
