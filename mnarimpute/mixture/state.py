@@ -37,12 +37,10 @@ def blank_state(rng: np.random.Generator, matrix: Matrix, constants: Constants) 
     responses, edges, shared = size - 1 - matrix.covariates, matrix.level_edges, matrix.regressors
     values = np.ones((rows, size))
     values[:, 1:] = np.clip(rng.standard_normal((rows, size - 1)), matrix.lower, matrix.upper)
-    clusters, group_effects = shared.clusters, np.zeros((shared.clusters.edges[-1], responses))
-    for start, stop, waves in zip(clusters.edges, clusters.edges[1:], clusters.waves, strict=False):
-        own = group_effects[start + clusters.means.shape[1] * waves : stop]
-        own[:] = 0.3 * rng.standard_normal(own.shape)
+    clusters, group_effects = shared.clusters, _first_effects(rng, matrix)
     shift = group_effects[clusters.levels].sum(axis=0)
-    values[:, size - responses :] -= shift
+    gaps = matrix.blank[:, matrix.covariates :]
+    values[:, size - responses :] -= shift * ~gaps
     guesses = rng.integers(matrix.sizes, size=matrix.levels.shape)
     levels = np.where(matrix.levels < 0, guesses, matrix.levels) + edges[:-1]
     prior_root = np.tile(np.eye(size), (len(constants.shape), 1, 1))
@@ -66,6 +64,24 @@ def blank_state(rng: np.random.Generator, matrix: Matrix, constants: Constants) 
         group_effects=group_effects,
         group_scales=np.full((len(clusters.waves), clusters.waves.max(initial=0) * responses), 0.1),
     )
+
+
+def _first_effects(rng: np.random.Generator, matrix: Matrix) -> Floats:
+    """Each cluster's shrunken mean. From 0, wide components could take the effects' place."""
+    clusters, seen = matrix.regressors.clusters, ~matrix.blank[:, matrix.covariates :]
+    effects = np.zeros((clusters.edges[-1], seen.shape[1]))
+    rest = matrix.middles if len(effects) else seen
+    for c, (start, waves) in enumerate(zip(clusters.edges, clusters.waves, strict=False)):
+        codes = (clusters.levels[c] - start) // waves
+        sums, counts = np.zeros((2, (clusters.edges[c + 1] - start) // waves, seen.shape[1]))
+        np.add.at(sums, codes, rest * seen)
+        np.add.at(counts, codes, seen)
+        means = sums / (counts + 1) + 0.1 * rng.standard_normal(sums.shape) * (counts > 0)
+        effects[start : clusters.edges[c + 1]], rest = (
+            means.repeat(waves, axis=0),
+            rest - means[codes],
+        )
+    return effects
 
 
 def with_components(state: ChainState, count: int) -> ChainState:
