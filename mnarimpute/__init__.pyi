@@ -22,7 +22,10 @@ from .imputation.fitting import fit as fit
 from .imputation.imputations import Imputations as Imputations
 from .imputation.inspecting import inspect as inspect
 from .imputation.saving import load as load
+from .inference import Contrast as Contrast
+from .inference import Correlation as Correlation
 from .inference import Design as Design
+from .inference import Margins as Margins
 from .inference import Mean as Mean
 from .inference import Proportion as Proportion
 from .inference import Quantile as Quantile

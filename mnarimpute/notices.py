@@ -55,6 +55,20 @@ _DATA = {
     "sampling unit. Use larger domains.",
     "largest value": "The standard error of {terms} is left blank, as the quantile is the largest "
     "value in the sample. Use larger domains.",
+    "empty replicates": "Some replicates give no estimate of {terms}, and are left out, so the "
+    "standard error may be too small. Use larger domains, or merge sparse levels.",
+    "no replicates": "The standard error of {terms} is left blank, as most replicates give no "
+    "estimate. Use larger domains, or merge sparse levels.",
+    "negative weights": "Linear calibration makes {rows:,} weight(s) negative. To keep them "
+    "positive, use calibration='raking' or give bounds.",
+    "no total": "No total is given for some levels of {column!r}, so calibration leaves their "
+    "size free: {example}.",
+    "replicate weights": "The {count:,} columns from {column!r} to {last!r} look like replicate "
+    "weights, and standard errors would be wrong without them. Declare them in the design with "
+    "{declared}, and give their kind in replication= (--replication).",
+    "fitted by group": "A separate model was fitted in each of {count:,} groups by {by}. Estimates "
+    "are for the whole table. The components and the checks of convergence are those of group "
+    "{group}, whose chains agree least.",
     "strata without respondents": "In up to {strata:,} of the strata nobody answered. For "
     "'respondents only', their weight goes to the respondents of the other strata.",
     "no estimate": "There is no estimate of {terms}{where}. The usual cause is a level or domain "

@@ -1,7 +1,7 @@
 """Expressions in the columns of a table: what they may hold, and their value in each row."""
 
 import ast
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import reduce
 from typing import Any, ClassVar
 
@@ -25,6 +25,8 @@ from mnarimpute.expressions.parsing import parse
 
 LONGEST, DEEPEST = 10_000, 250  # characters, and operations within one another
 Evaluator = Callable[[Any], Any]  # of a table
+_MATCHING = ast.Eq | ast.NotEq | ast.In | ast.NotIn
+_LOGICAL = ast.BitAnd | ast.BitOr | ast.Not | ast.Invert
 
 
 class Expression:
@@ -86,6 +88,23 @@ class Expression:
             raise
         except (TypeError, ValueError, ArithmeticError) as error:
             raise self.failure(str(error).rstrip(".")) from None
+
+    def compared_levels(self) -> Iterator[tuple[Hashable, str]]:
+        """Each text that a column is tested to equal, or not to."""
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Compare(ast.Name() as name, [op], [right]) if isinstance(op, _MATCHING):
+                    for member in getattr(right, "elts", [right]):
+                        if isinstance(level := getattr(member, "value", None), str):
+                            yield self.column(name), level
+
+    def is_logical(self, is_boolean: Callable[[Hashable], bool]) -> bool:
+        """Whether R would hold it as true or false, given which columns are boolean."""
+        match self.tree:
+            case ast.Call(ast.Name("I"), [inner]) | inner:
+                if isinstance(inner, ast.Name):
+                    return is_boolean(self.column(inner))
+        return isinstance(inner, ast.Compare) or isinstance(getattr(inner, "op", None), _LOGICAL)
 
     def interpret(self, node: ast.expr, depth: int = 0) -> Evaluator:
         """A part of the tree as a function of a table. These cases are the whole language."""

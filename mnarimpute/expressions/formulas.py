@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,8 +16,6 @@ from mnarimpute.expressions.parsing import BACKTICKED, CONTRASTS, NAME, TEXT, pa
 MOST_FORMULA_TERMS = 2_000
 
 _TOKEN = re.compile(rf"%in%|{NAME}\(?|{BACKTICKED}|{TEXT}|.", re.DOTALL)
-_MATCHING = ast.Eq | ast.NotEq | ast.In | ast.NotIn
-_LOGICAL = ast.BitAnd | ast.BitOr | ast.Not | ast.Invert
 
 
 class Factor(Expression):
@@ -38,29 +36,12 @@ class Factor(Expression):
     def failure(self, reason: str) -> DataError:
         return DataError(f"{self.label} cannot be computed: {reason}.")
 
-    def compared_levels(self) -> Iterator[tuple[Hashable, str]]:
-        """Each text that a column is tested to equal, or not to."""
-        for node in ast.walk(self.tree):
-            match node:
-                case ast.Compare(ast.Name() as name, [op], [right]) if isinstance(op, _MATCHING):
-                    for member in getattr(right, "elts", [right]):
-                        if isinstance(level := getattr(member, "value", None), str):
-                            yield self.column(name), level
-
     def indicated_levels(self) -> tuple[tuple[Hashable, Hashable], ...]:
         """The level that a factor such as `I(region == 'north')` stands for."""
         match self.tree:
             case ast.Call(_, [ast.Compare(ast.Name() as name, [ast.Eq()], [ast.Constant(level)])]):
                 return ((self.column(name), level),)
         return ()
-
-    def is_logical(self, is_boolean: Callable[[Hashable], bool]) -> bool:
-        """Whether R would hold it as true or false, given which columns are boolean."""
-        match self.tree:
-            case ast.Call(ast.Name("I"), [inner]) | inner:
-                if isinstance(inner, ast.Name):
-                    return is_boolean(self.column(inner))
-        return isinstance(inner, ast.Compare) or isinstance(getattr(inner, "op", None), _LOGICAL)
 
     def _read(self) -> ast.expr:
         if self.bare:

@@ -30,9 +30,9 @@ def operand(column: pd.Series | Floats) -> pd.Series | Floats:
 
 
 def numbers(value: Any) -> Any:
-    """Constants become floats too, so that 9**9**9 overflows at once."""
+    """Constants become floats too, so that 9**9**9 overflows at once. Complex ones carry a slope."""
     if not isinstance(value, pd.Series):
-        return np.asarray(value, float)[()]
+        return value if np.iscomplexobj(value) else np.asarray(value, float)[()]
     try:
         return value.astype(float).to_numpy()
     except (TypeError, ValueError):

@@ -27,7 +27,7 @@ def influences(
     shape = len(sets), len(draws), len(first.incomplete.rows)
     for entry in estimands_in(estimand):
         table, sample = _stacked(sets, draws, entry.columns(first.columns))
-        (estimator,) = prepare(Frames([table]), [entry], sample)
+        (estimator,) = prepare(Frames([table]), [entry], lambda _: sample)  # noqa: B023
         if term in (terms := estimator.terms()):
             parts = _parts(estimator.compute(0), terms.index(term))
             return parts[: np.prod(shape)].reshape(shape) * len(sets) * len(draws)
@@ -53,9 +53,4 @@ def _stacked(
 
 def _parts(linear: Linearised, place: int) -> Floats:
     """Each row's scores times the slopes of one term on the totals."""
-    assert linear.scores is not None
-    domain, term = divmod(place, linear.values.shape[1])
-    slopes = np.zeros(linear.values.shape)
-    slopes[domain] = 1 if linear.jacobian is None else linear.jacobian[domain, term]
-    by_cell = slopes.reshape(linear.scores.cells, -1)
-    return np.asarray(np.einsum("ip,pi->i", by_cell[linear.scores.cell], linear.scores.values))
+    return np.asarray(linear.influence().tocsr()[[place]].toarray()[0])

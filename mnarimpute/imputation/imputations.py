@@ -170,7 +170,8 @@ class Imputations(Sequence[pd.DataFrame]):
             before = pd.DataFrame(start.values, columns=start.index).reindex(
                 columns=estimates.index
             )
-            changes = replace(estimates, values=estimates.values - before.fillna(0).to_numpy())
+            moved = estimates.values - before.fillna(0).to_numpy()
+            changes = replace(estimates, terms=tuple(estimates.index), values=moved)
             total = combine(changes, rule="nested", nests=self.nests)["std_error"] ** 2
         return mechanism_share(changes, self.nests) * total
 

@@ -10,27 +10,35 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Floats
-from mnarimpute.errors import DataError, SettingError, require_type
+from mnarimpute.errors import SettingError, require_type
 from mnarimpute.inference.design import Design, as_names
 from mnarimpute.inference.domains import Domains
 from mnarimpute.inference.estimands import Estimand, Estimator, Linearised
-from mnarimpute.inference.pooling import report_absent, results_table
+from mnarimpute.inference.functions import replicated_result, takes_weights
+from mnarimpute.inference.pooling import report_absent, unpooled_table
 from mnarimpute.inference.regression import Regression
 from mnarimpute.inference.results import Estimates, read_result, stack
+from mnarimpute.inference.samples import Samples
 from mnarimpute.inference.tables import ColumnReader, Frames, Tables
 from mnarimpute.inference.terms import Term, require_few_terms
 from mnarimpute.inference.variance import ResolvedDesign
 from mnarimpute.notices import notice, warn
 
-Analysis = Estimand | Sequence[Estimand] | Callable[[pd.DataFrame], Any]
+Analysis = Estimand | Sequence[Estimand] | Callable[..., Any]
 
 
 def analyse(tables: Tables, estimand: Analysis, design: Design | None = None) -> Estimates:
     """Estimate on each completed table in turn. A row with a blank cell is outside the domain."""
     m = len(tables)
     if estimands := estimands_in(estimand):
-        return stack(_results(tables, estimands, _sample(tables, design)), m)
+        return stack(_results(tables, estimands, Samples(tables, design)), m)
     assert callable(estimand)
+    if takes_weights(estimand):
+        samples = Samples(tables, design, replicated=True)
+        results = (replicated_result(estimand, tables.table(t), samples(t)) for t in range(m))
+        estimates = stack(results, m)
+        warn(*samples.notices)
+        return estimates
     return stack((read_result(estimand(tables.table(index))) for index in range(m)), m)
 
 
@@ -57,7 +65,7 @@ def estimate_observed(
     require_type(data, pd.DataFrame, "data must be a pandas DataFrame")
     estimates = analyse(Frames([data]), estimand, design)
     report_absent(estimates)
-    return results_table(estimates, estimates.variances[0], estimates.df_complete, level)
+    return unpooled_table(estimates, level)
 
 
 def estimands_in(estimand: Analysis) -> list[Estimand]:
@@ -73,25 +81,19 @@ def estimands_in(estimand: Analysis) -> list[Estimand]:
     return listed
 
 
-def _sample(tables: Tables, design: Design | None) -> ResolvedDesign:
-    require_type(design, Design | None, "design must be a Design such as Design(weights='w')")
-    design = design or Design()
-    design.require_columns(tables.columns)
-    if imputed := [name for name in design.columns if name in tables.varying]:
-        raise DataError(f"Design column {imputed[0]!r} was imputed. It must be known for all rows.")
-    return design.resolve(tables.table(0, design.columns or tables.columns[:1]))
-
-
-def prepare(tables: Tables, estimands: list[Estimand], sample: ResolvedDesign) -> list[Estimator]:
+def prepare(
+    tables: Tables, estimands: Sequence[Estimand], samples: Callable[[int], ResolvedDesign]
+) -> list[Estimator]:
     """Make the estimands ready. They share the columns that they read, and their domains."""
     for estimand in estimands:
         estimand.columns(tables.columns)
-    domains = cache(partial(Domains, ColumnReader(tables), sample))
-    return [estimand.estimator(domains(as_names(estimand.by, "by"))) for estimand in estimands]
+    reader = cache(partial(ColumnReader, tables))
+    domains = cache(lambda by, where: Domains(reader(where), samples, by))
+    return [own.estimator(domains(as_names(own.by, "by"), own.where)) for own in estimands]
 
 
-def _results(tables: Tables, asked: list[Estimand], sample: ResolvedDesign) -> Iterator[Estimates]:
-    estimators = prepare(tables, asked, sample)
+def _results(tables: Tables, asked: list[Estimand], samples: Samples) -> Iterator[Estimates]:
+    estimators = prepare(tables, asked, samples)
     terms = [own.terms(prefix_of(e, asked)) for e, own in zip(asked, estimators, strict=True)]
     every_term = tuple(term for own in terms for term in own)
     require_few_terms(len(every_term), "The list of estimands")
@@ -99,14 +101,15 @@ def _results(tables: Tables, asked: list[Estimand], sample: ResolvedDesign) -> I
     doubts: dict[Term, str] = {}
     imputed = any(name in tables.varying for e in asked for name in e.columns(tables.columns))
     for index in range(len(tables)):
-        if imputed or index == 0:
+        if imputed or samples.vary or index == 0:
             parts = [estimator.compute(index) for estimator in estimators]
             for part, own in zip(parts, terms, strict=True):
-                for kind, flags in part.doubts().items():
+                for kind, flags in (part.remarks() | part.doubts()).items():
                     doubts |= dict.fromkeys(compress(own, flags), kind)
-            result = flatten(every_term, parts, _covariance(parts, sample))
+            result = flatten(every_term, parts, joint_covariance(parts, samples(index)))
             del parts  # their scores are as long as the table
         yield result
+    warn(*samples.notices)
     for kind in dict.fromkeys(doubts.values()):
         warn(notice(kind, terms=[term for term in doubts if doubts[term] == kind]))
 
@@ -114,7 +117,7 @@ def _results(tables: Tables, asked: list[Estimand], sample: ResolvedDesign) -> I
 def flatten(terms: Sequence[Term], parts: list[Linearised], covariance: Floats) -> Estimates:
     """One table's results. A variance that is known to be too small is blanked, in place."""
     values = np.concatenate([part.values.ravel() for part in parts])
-    df = np.concatenate([part.df.repeat(part.values.shape[1]) for part in parts])
+    df = np.concatenate([part.each_df() for part in parts])
     unknown = np.concatenate([np.any([*part.doubts().values()], axis=0) for part in parts])
     covariance[unknown] = covariance[:, unknown] = np.nan
     basis = [
@@ -128,13 +131,22 @@ def flatten(terms: Sequence[Term], parts: list[Linearised], covariance: Floats) 
 
 def prefix_of(model: Estimand, asked: Sequence[Estimand]) -> str:
     """What tells a regression's terms from those of the others in a list."""
-    if not isinstance(model, Regression) or sum(isinstance(e, Regression) for e in asked) < 2:
+    if not isinstance(model, Regression):
+        return ""
+    models = (e for e in asked if isinstance(e, Regression) and type(e) is type(model))
+    alike = [e for e in models if e.exponentiate == model.exponentiate]
+    if len(alike) < 2:
         return ""
     return f"{model.formula}{'' if model.family == 'gaussian' else f' ({model.family})'}: "
 
 
-def _covariance(parts: list[Linearised], sample: ResolvedDesign) -> Floats:
+def joint_covariance(parts: list[Linearised], sample: ResolvedDesign) -> Floats:
     """The covariance of all terms; that of a model-based fit with any other is not known."""
+    if sample.replicates is not None:
+        changes = [part.changes for part in parts if part.changes is not None]
+        return sample.replicates.covariance(
+            np.hstack([own.reshape(len(own), -1) for own in changes])
+        )
     ends = list(accumulate((part.values.size for part in parts), initial=0))
     scores = [part.scores for part in parts if part.scores is not None]
     if len(scores) == len(parts):

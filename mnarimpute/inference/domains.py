@@ -1,7 +1,7 @@
 """Which rows an estimate is about. Rows outside a domain stay in the design with weight zero."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 
 import numpy as np
@@ -20,18 +20,27 @@ class DomainRows:
     def __init__(self, sample: ResolvedDesign, listed: Flags, domain: Ints, count: int) -> None:
         """`domain` numbers each row's domain, and is 0 for a row that is not `listed` in any."""
         self.sample, self.listed, self.domain, self.count = sample, listed, domain, count
-        self.inside = listed & (sample.weights > 0)
+        self.inside = listed & (sample.weights != 0)
         self.weights = sample.weights * listed
         sizes = self.sum(self.weights)
         self.sizes = np.where(sizes > 0, sizes, np.nan)
         units, strata = self._count_units()
-        self.df: Floats = np.maximum(units - strata, 1.0)
+        df = (units - strata).astype(float)
+        if (replicates := sample.replicates) is not None and replicates.given:
+            ranks = np.array([replicates.rank(rows) for rows in self.members])
+            named = not isinstance(sample.stages[0].unit, slice)  # the clusters are known too
+            df, units = np.minimum(ranks - 1, df if named else np.inf), np.minimum(units, ranks)
+        elif replicates is not None:
+            df = np.minimum(df, replicates.factors.size)
+        self.df: Floats = np.maximum(df, 1.0)
         # A domain that lies in one sampled unit shows no variation between units.
-        self.lone: Flags = (units == 1) & (self.sum(self.weights * ~sample.certain) > 0)
+        self.lone: Flags = (units == 1) & (self.sum(np.abs(self.weights) * ~sample.certain) > 0)
 
     @classmethod
     def everyone(cls, sample: ResolvedDesign) -> "DomainRows":
-        return cls(sample, sample.weights >= 0, np.zeros(sample.weights.size, np.int64), 1)
+        return cls(
+            sample, np.ones(sample.weights.size, bool), np.zeros(sample.weights.size, np.int64), 1
+        )
 
     @cached_property
     def members(self) -> list[Ints]:
@@ -75,6 +84,17 @@ class DomainRows:
             return np.array([values.sum()])
         return np.asarray(np.bincount(self.domain, values, self.count), float)
 
+    def replicate_sums(self, values: Floats, cell: Ints | None = None, cells: int = 0) -> Floats:
+        """(R, domains): Σ w_r y in each replicate; or by `cell`, where domains are divided."""
+        assert self.sample.replicates is not None
+        places = (self.domain, self.count) if cell is None else (cell, cells)
+        summing = Scores(np.where(self.listed, values, 0)[None], *places, self.inflation).matrix()
+        return np.asarray(summing @ self.sample.replicates.weights).T
+
+    @cached_property
+    def replicate_sizes(self) -> Floats:
+        return self.replicate_sums(np.ones(self.domain.size))
+
     def per_row(self, values: Floats) -> Floats:
         """Each row's copy of its domain's value, 0 in place of an empty domain's NaN."""
         known = np.where(np.isnan(values), 0, values)
@@ -93,20 +113,27 @@ class DomainRows:
 
 
 class Domains:
-    """The combinations of the `by` columns that occur in any imputation."""
+    """The combinations of `by` that occur in any imputation, in the rows of the reader's `where`."""
 
-    def __init__(self, columns: ColumnReader, sample: ResolvedDesign, by: tuple[Hashable, ...]):
-        self.columns, self.sample, self.by = columns, sample, by
-        self._fixed = len(columns.distinct(by)) == 1
+    def __init__(
+        self,
+        columns: ColumnReader,
+        samples: Callable[[int], ResolvedDesign],
+        by: tuple[Hashable, ...],
+    ) -> None:
+        self.columns, self.samples, self.by, self.sample = columns, samples, by, samples(0)
+        distinct = columns.distinct(by if columns.where is None else [*by, columns.where])
+        self._fixed, weighed = len(distinct) == 1, self.sample.weights != 0
         self._last: tuple[Flags, DomainRows] | None = None
+        if not any((weighed > columns.outside(index)).any() for index in distinct):
+            raise DataError(f"No row with a weight meets where={columns.where!r}.")
         self.labels: list[Levels] = [()]
         if by:
             levels = [columns.levels(name) for name in by]
             self._shape = [max(len(values), 1) for values in levels]
             if math.prod(self._shape) >= 2**62:
                 raise DataError(f"by={list(by)} has too many combinations. Name fewer columns.")
-            weighed = sample.weights > 0
-            met = [pd.unique(self._combinations(index)[weighed]) for index in columns.distinct(by)]
+            met = [pd.unique(self._combinations(i)[weighed > columns.outside(i)]) for i in distinct]
             self._keys = np.setdiff1d(np.concatenate(met), [-1])
             if not self._keys.size:
                 raise DataError(f"No row with a weight has a value for by={list(by)}.")
@@ -115,17 +142,26 @@ class Domains:
             rows = zip(*(own[code] for own, code in zip(levels, codes, strict=True)), strict=True)
             self.labels = [tuple(zip(by, row, strict=True)) for row in rows]
 
+    def designed(self) -> "Domains":
+        """The same, with the sandwich covariance for a model even if there is no design."""
+        if not self.sample.simple:
+            return self
+        sample = self.sample._replace(simple=False)
+        return Domains(self.columns, lambda _: sample, self.by)
+
     def split(self, index: int, blank: Flags) -> DomainRows:
         """The domains of one imputation, without the rows that are `blank`."""
-        if self._fixed and self._last and np.array_equal(blank, self._last[0]):
-            return self._last[1]
-        listed, domain = ~blank, np.zeros(blank.size, np.int64)
+        sample, last = self.samples(index), self._last
+        if self._fixed and last and last[1].sample is sample and np.array_equal(blank, last[0]):
+            return last[1]
+        self._last = None
+        listed, domain = ~(blank | self.columns.outside(index)), np.zeros(blank.size, np.int64)
         if self.by:
             keys = self._combinations(index)
             domain = np.searchsorted(self._keys, keys)
             listed &= self._keys.take(domain, mode="clip") == keys
             domain *= listed
-        self._last = blank, DomainRows(self.sample, listed, domain, len(self.labels))
+        self._last = blank, DomainRows(sample, listed, domain, len(self.labels))
         return self._last[1]
 
     def _combinations(self, index: int) -> Ints:

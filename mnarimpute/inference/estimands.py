@@ -4,36 +4,78 @@ import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cache
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
-from mnarimpute.errors import DataError, SettingError, require_columns
+from mnarimpute.errors import DataError, SettingError, require_type
+from mnarimpute.expressions.measures import columns_of
 from mnarimpute.inference.design import ColumnNames, as_names
 from mnarimpute.inference.domains import DomainRows, Domains
 from mnarimpute.inference.shares import share_basis
 from mnarimpute.inference.tables import ColumnReader
-from mnarimpute.inference.terms import Term, require_few_terms
+from mnarimpute.inference.terms import Term, heading, level_pair, require_few_terms
 from mnarimpute.inference.variance import Scores
-from mnarimpute.phrases import level_label
 
 
 class Linearised(NamedTuple):
     """An estimand on one table: values that move, to first order, as `jacobian` × totals."""
 
     values: Floats  # (domains, p); NaN for a term that the table cannot estimate
-    df: Floats  # (domains,)
+    df: Floats  # (domains,), or (domains, p)
+    split: DomainRows
     scores: Scores | None  # None where the model, not the design, gives the covariance
-    jacobian: Floats | None = None  # (domains, p, p); None stands for 1, where p is 1
+    jacobian: Floats | None = None  # (domains, p, p); None stands for the identity
     covariance: Floats | None = None  # (domains, p, p), from the model
-    lone: Flags | bool = False  # (domains,) those that lie in one sampling unit
+    lone: Flags | bool = False  # (domains,) or (domains, p): those that lie in one sampling unit
     largest: Flags | bool = False  # (domains, p) quantiles that are the sample's largest value
     basis: Floats | None = None  # (domains, 3) a `ShareBasis`, if the values are shares
+    changes: Floats | None = None  # (R, domains, p) θ_r − θ, where the design has replicates
+
+    def remarks(self) -> dict[str, Flags]:
+        """The terms whose variance stands, but with a notice."""
+        if self.changes is None:
+            return {}
+        return {
+            "empty replicates": (np.isnan(self.changes).any(axis=0) > np.isnan(self.values)).ravel()
+        }
+
+    def influence(self) -> Any:
+        """Sparse (terms, rows): each row's weighted part in each term."""
+        from scipy import sparse
+
+        assert self.scores is not None
+        if self.jacobian is None:
+            return self.scores.matrix().tocsr()
+        return (
+            sparse.csr_array(sparse.block_diag(list(self.jacobian), "csr")) @ self.scores.matrix()
+        )
+
+    def replicated(self, estimates: Callable[[], Floats]) -> "Linearised":
+        """With `changes`, if there are replicates. The function gives their (R, …) estimates."""
+        if self.split.sample.replicates is None:
+            return self
+        with np.errstate(divide="ignore", invalid="ignore"):
+            each = estimates().reshape(-1, *self.values.shape)
+        changes = np.where(np.isfinite(each), each, np.nan) - self.values
+        # A calibrated total is the same in every replicate, but for rounding.
+        constant = ~(np.abs(changes) > 1e-11 * np.abs(self.values)).any(axis=0)
+        return self._replace(changes=changes * ~constant)
+
+    def each_df(self) -> Floats:
+        return np.broadcast_to(self.df.reshape(len(self.values), -1), self.values.shape).ravel()
 
     def doubts(self) -> dict[str, Flags]:
         """The terms whose variance the sample cannot show, by the notice that says why."""
-        kinds = {"largest value": self.largest, "one sampling unit": np.reshape(self.lone, (-1, 1))}
+        lone = self.lone if np.ndim(self.lone) == 2 else np.reshape(self.lone, (-1, 1))
+        kinds = {"largest value": self.largest, "one sampling unit": lone}
+        if self.changes is not None:
+            kinds["no replicates"] = (np.isnan(self.changes).mean(axis=0) > 0.5) > np.isnan(
+                self.values
+            )
         return {k: np.broadcast_to(own, self.values.shape).ravel() for k, own in kinds.items()}
 
 
@@ -43,34 +85,63 @@ class Estimator(NamedTuple):
     domains: Domains
     names: Sequence[Term]  # the p terms of each domain
     compute: Callable[[int], Linearised]  # of the imputation's index
+    parts: Sequence[tuple[Term, ...]] = ()  # for each term of a contrast, those that it reads
 
     def terms(self, prefix: str = "") -> list[Term]:
         """Every name in every domain, domain by domain."""
         require_few_terms(len(self.names) * len(self.domains.labels), "The estimand")
-        return [name.within(own, prefix) for own in self.domains.labels for name in self.names]
+        read, labels = self.domains.columns, self.domains.labels
+        terms = [name.within(own, prefix, read.where) for own in labels for name in self.names]
+        sources = cache(read.sources)
+        for term, parts in zip_longest(terms, self.parts, fillvalue=()):
+            assert isinstance(term, Term)
+            term.parts, term.reads = (
+                parts,
+                tuple(sources(sum((p.reads for p in parts), ()) or term.reads)),
+            )
+        return terms
 
 
 @dataclass(frozen=True)
 class Estimand(ABC):
-    """A population quantity, for everyone or within each combination of the `by` columns."""
+    """A population quantity, for everyone or within each combination of the `by` columns.
+
+    `where` limits it to a subpopulation. An expression can stand for any column.
+    """
 
     by: ColumnNames = field(default=None, kw_only=True)
+    where: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.by, str):
             object.__setattr__(self, "by", as_names(self.by, "by") or None)
-        as_names(Estimand._variables(self, ()), type(self).__name__)  # refuses all but names
+        require_type(self.where, str | None, "where must be a condition such as 'age >= 20'")
+        as_names(Estimand.variables(self, ()), type(self).__name__)  # refuses all but names
 
     def columns(self, available: Iterable[Hashable]) -> list[Hashable]:
         """The names of the columns that the estimand reads; a `DataError` if one is absent."""
-        known, by = list(available), as_names(self.by, "by")
-        require_columns(by, known, "by=")
-        names = self._variables(known)
-        require_columns(names, known, type(self).__name__)
-        return list(dict.fromkeys([*names, *by]))
+        known = list(available)
+        roles = {
+            type(self).__name__: self.variables(known),
+            "by=": as_names(self.by, "by"),
+            "where=": as_names(self.where, "where"),
+        }
+        read = (columns_of(v, known, role) for role, own in roles.items() for v in own)
+        return list(dict.fromkeys(name for own in read for name in own))
 
-    def _variables(self, available: Sequence[Hashable]) -> Sequence[Hashable]:
+    def variables(self, available: Sequence[Hashable]) -> Sequence[Hashable]:
+        """The columns or expressions that it is of, besides those of `by` and `where`."""
         return [getattr(self, role) for role in ("y", "x") if hasattr(self, role)]
+
+    def usable(self, read: ColumnReader, index: int) -> Flags:
+        """The rows of a completed table that have a value for all its `variables`."""
+        names = self.variables(read.tables.columns)
+        return np.asarray(~np.any([read.blank(name, index) for name in names], axis=0))
+
+    @property
+    def classical(self) -> bool:
+        """Whether a model gives its covariance where there is no design."""
+        return False
 
     @abstractmethod
     def estimator(self, domains: Domains) -> Estimator:
@@ -89,7 +160,8 @@ class Total(Estimand):
             split = domains.split(index, np.isnan(y))
             weighted = split.weigh(y)
             totals = split.sum(weighted) if split.inside.any() else split.sizes
-            return Linearised(totals[:, None], split.df, split.scores(weighted))
+            linear = Linearised(totals[:, None], split.df, split, split.scores(weighted))
+            return linear.replicated(lambda: split.replicate_sums(y))
 
         statistic = "total" if domains.sample.weighted else "sum"
         return Estimator(domains, [Term.of(statistic, str(self.y), [self.y])], compute)
@@ -108,7 +180,8 @@ class Mean(Estimand):
         def compute(index: int) -> Linearised:
             y = domains.columns.numbers(self.y, index)
             split = domains.split(index, np.isnan(y))
-            return _ratio(split, split.weigh(y), split.weights, split.sizes, imputed)
+            linear = _ratio(split, split.weigh(y), split.weights, split.sizes, imputed)
+            return linear.replicated(lambda: split.replicate_sums(y) / split.replicate_sizes)
 
         return Estimator(domains, [Term.of("mean", str(self.y), [self.y])], compute)
 
@@ -138,9 +211,11 @@ class Ratio(Estimand):
             if split.inside.any() and not totals.any():
                 raise DataError(f"The total of {self.x!r} is zero, so nothing has a ratio to it.")
             totals[totals == 0] = np.nan
-            return _ratio(split, split.weigh(y), below, totals, imputed)
+            linear = _ratio(split, split.weigh(y), below, totals, imputed)
+            return linear.replicated(lambda: split.replicate_sums(y) / split.replicate_sums(x))
 
-        term = Term.of("ratio", f"{self.y}/{self.x}", [self.y, self.x])
+        sides = (f"({n})" if domains.columns.measure(n) else str(n) for n in (self.y, self.x))
+        term = Term.of("ratio", "/".join(sides), [self.y, self.x])
         return Estimator(domains, [term], compute)
 
 
@@ -151,7 +226,7 @@ def _ratio(
     ratios = split.sum(above) / denominators
     scores = split.scores((above - split.per_row(ratios) * below) * split.per_row(1 / denominators))
     basis = None if imputed is None else share_basis(split, below, imputed)
-    return Linearised(ratios[:, None], split.df, scores, lone=split.lone, basis=basis)
+    return Linearised(ratios[:, None], split.df, split, scores, lone=split.lone, basis=basis)
 
 
 @dataclass(frozen=True)
@@ -176,9 +251,17 @@ class Proportion(Estimand):
             jacobian = np.nan_to_num((np.eye(p) - shares[:, :, None]) / sizes[:, :, None])
             scores = Scores(split.weights[None], cell, counts.size, split.inflation)
             basis = share_basis(split, split.weights, imputed)
-            return Linearised(shares, split.df, scores, jacobian, lone=split.lone, basis=basis)
+            linear = Linearised(
+                shares, split.df, split, scores, jacobian, lone=split.lone, basis=basis
+            )
+            return linear.replicated(
+                lambda: (
+                    split.replicate_sums(np.ones(cell.size), cell, counts.size)
+                    / split.replicate_sizes.repeat(p, axis=1)
+                )
+            )
 
-        terms = [Term.of("proportion", f"{self.y}={level_label(v)}", [self.y], v) for v in levels]
+        terms = [Term.of("proportion", level_pair(heading(self.y), v), [self.y], v) for v in levels]
         return Estimator(domains, terms, compute)
 
 
@@ -213,8 +296,11 @@ class Quantile(Estimand):
 def _ecdf(y: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The values in order, and the weighted share up to each; a lone NaN if there are none."""
     order = np.argsort(y)
+    if not y.size:
+        return np.full(1, np.nan), np.full(1, np.nan)
     cumulative = weights[order].cumsum()
-    return (y[order], cumulative / cumulative[-1]) if y.size else (np.full(1, np.nan),) * 2
+    # Linear calibration can give negative weights, under which the share would fall back.
+    return y[order], np.maximum.accumulate(cumulative / cumulative[-1]).clip(max=1)
 
 
 def _woodruff(split: DomainRows, y: Floats, q: Floats) -> Linearised:
@@ -233,10 +319,22 @@ def _woodruff(split: DomainRows, y: Floats, q: Floats) -> Linearised:
             largest[domain] = values.searchsorted(quantiles[domain]) == values.size - 1
     below = np.subtract(y <= split.per_row(quantiles).T, split.per_row(shares).T, order="C")
     below *= split.weights * split.per_row(1 / split.sizes)
-    errors = np.sqrt(split.variances(below)).reshape(shares.shape)
+    scores, moves = split.scores(below), None
+    if (replicates := split.sample.replicates) is None:
+        variances = split.variances(below)
+    else:
+        sizes = split.replicate_sizes
+        moves = np.stack([split.replicate_sums(own) for own in y <= split.per_row(quantiles).T], -1)
+        moves = moves / np.where(sizes == 0, np.nan, sizes)[..., None] - shares
+        variances = replicates.covariance(moves.reshape(len(moves), -1)).diagonal()
+    errors = np.sqrt(variances).reshape(shares.shape)
     margin = stdtrit(split.df, 0.975)[:, None] * errors
     lower, upper = np.maximum(shares - margin, 0), np.minimum(shares + margin, 1)
     rise, run = quantiles_at(upper) - quantiles_at(lower), upper - lower
     jacobian = -np.nan_to_num(rise / np.where(run > 0, run, np.inf))[..., None] * np.eye(q.size)
-    scores = split.scores(below)
-    return Linearised(quantiles, split.df, scores, jacobian, lone=split.lone, largest=largest)
+    linear = Linearised(
+        quantiles, split.df, split, scores, jacobian, lone=split.lone, largest=largest
+    )
+    if moves is None:
+        return linear
+    return linear._replace(changes=moves * jacobian.diagonal(axis1=1, axis2=2))

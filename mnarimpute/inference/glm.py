@@ -15,6 +15,7 @@ class GlmFit(NamedTuple):
     coefficients: Floats
     inverse_information: Floats  # (X′ W V X)⁻¹
     residuals: Floats  # y − μ
+    root: Floats  # root root′ is the inverse information, under positive weights
 
 
 def fit_glm(
@@ -25,12 +26,51 @@ def fit_glm(
         raise DataError(
             f"{y.size:,} row(s) are too few for {len(x):,} coefficient(s). Use a smaller model."
         )
+    if weights.min() < 0:  # these have no square root
+        start = fit_glm(family, x, y, np.abs(weights), offset, names)
+        if (fit := refit_glm(family, x, y, weights, offset, start)) is None:
+            raise DataError("The negative weights leave no estimate. Calibrate with bounds.")
+        return fit
     if family == "gaussian":
         target = y - offset
-        coefficients, inverse = _least_squares(x, target, weights, names)
-        return GlmFit(coefficients, inverse, target - coefficients @ x)
+        coefficients, root = _least_squares(x, target, weights, names)
+        return GlmFit(coefficients, root @ root.T, target - coefficients @ x, root)
     with np.errstate(over="ignore", invalid="ignore"):
         return _newton(family == "binomial", x, y, weights, offset, names)
+
+
+def refit_glm(
+    family: str, x: Floats, y: Floats, weights: Floats, offset: Floats, start: GlmFit
+) -> GlmFit | None:
+    """Solve the score equations for other weights, of either sign; None if nothing solves them."""
+    # In these coordinates the information is close to the identity, so it is safe to invert.
+    whitened, coefficients = start.root.T @ x, start.coefficients
+    eta = coefficients @ x + offset
+    for _ in range(_MOST_STEPS):
+        with np.errstate(over="ignore"):
+            residuals, variances = moments(family, y, eta)
+        information = (whitened * (weights * variances)) @ whitened.T
+        if (
+            not np.isfinite(information).all()
+            or np.abs(np.linalg.eigvalsh(information)).min() < 1e-11
+        ):
+            return None
+        step = np.linalg.solve(information, whitened @ (weights * residuals))
+        change = step @ whitened
+        if family == "gaussian" or (np.abs(change) < 1e-7 * (1 + np.abs(eta))).all():
+            inverse = start.root @ np.linalg.solve(information, start.root.T)
+            found = coefficients + start.root @ step
+            return GlmFit(found, inverse, residuals - variances * change, start.root)
+        length = 1 / max(np.abs(change[weights != 0]).max() / 2, 1)
+        coefficients, eta = coefficients + start.root @ step * length, eta + change * length
+    return None
+
+
+def moments(family: str, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+    """y − μ, and V(μ), which is also the slope of μ on η."""
+    if family == "gaussian":
+        return y - eta, np.ones(eta.shape)
+    return _moments(family == "binomial", y, eta)
 
 
 def _factorise(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Ints]:
@@ -61,7 +101,7 @@ def _least_squares(
         raise DataError(
             f"{names[last]} {fact}, so it has no coefficient. Take it out of the model."
         )
-    return root @ r[:, -1], root @ root.T
+    return root @ r[:, -1], root
 
 
 def _moments(logistic: bool, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
@@ -90,7 +130,7 @@ def _newton(
         step = root @ (root.T @ (x @ (weights * residuals)))
         change = step @ x
         if (np.abs(change) < 1e-8 * (1 + np.abs(eta))).all():
-            return GlmFit(coefficients + step, root @ root.T, residuals - variances * change)
+            return GlmFit(coefficients + step, root @ root.T, residuals - variances * change, root)
         # A step of at most 1 in η always gains; a longer one can overshoot.
         while 1 < np.abs(change).max() < np.inf and not likelihood(eta + change) >= likelihood(eta):
             step, change = step / 2, change / 2

@@ -11,6 +11,8 @@ from mnarimpute.errors import DataError, SettingError
 from mnarimpute.expressions.linear import ONE, Hypothesis
 from mnarimpute.inference.pooling import barnard_rubin, variance_components
 from mnarimpute.inference.results import Estimates
+from mnarimpute.inference.scales import Scales
+from mnarimpute.inference.terms import by_label
 
 
 def joint_test(
@@ -23,7 +25,8 @@ def joint_test(
     """
     from scipy.special import fdtrc
 
-    constraints = _constraints(hypothesis, estimates.terms)
+    constraints = _on_pooling_scale(_constraints(hypothesis, estimates.terms), estimates.terms)
+    estimates = estimates.transformed()
     used = np.flatnonzero(constraints[:, :-1].any(axis=0))
     values, within = _tested_terms(estimates, used.tolist())
     matrix, k = constraints[:, used], len(constraints)
@@ -104,6 +107,29 @@ def _constraints(hypothesis: str | Sequence[Hashable], terms: Sequence[Hashable]
     """A row (a, c) for each constraint a′θ + c = 0."""
     if not (listed := several(hypothesis)):
         raise SettingError("The hypothesis is empty. Name terms, or a constraint like 'x1 = x2'.")
-    labels = list(map(str, terms))
-    forms = [form for text in listed for form in Hypothesis(str(text), labels).constraints()]
-    return np.array([[form.get(key, 0.0) for key in (*labels, ONE)] for form in forms])
+    labels, rows = by_label(terms), []
+    for text in listed:
+        for form in Hypothesis(str(text), list(labels)).constraints():
+            rows.append(np.zeros(len(terms) + 1))
+            for label, factor in form.items():
+                rows[-1][-1 if label is ONE else labels[str(label)]] += factor
+    return np.array(rows)
+
+
+def _on_pooling_scale(constraints: Floats, terms: Sequence[Hashable]) -> Floats:
+    """Ratios and correlations can be tested against a number, or against one of their own kind."""
+    for row in constraints:
+        used = np.flatnonzero(row[:-1])
+        if not (scales := Scales([terms[j] for j in used])).any:
+            continue
+        if used.size == 1:
+            value = np.array([-row[-1] / row[used[0]]])
+            # A ratio cannot be 0, so one that is named alone is tested for no effect.
+            row[used], row[-1] = 1, -scales.forward(value)[0] if value else 0
+        alike = used.size == 2 and len(set(scales.names)) == 1 and not (row[used].sum() or row[-1])
+        if not (alike or (used.size == 1 and np.isfinite(row[-1]))):
+            raise SettingError(
+                f"{terms[used[0]]!r} can be tested only against a value that it can take, or for "
+                "equality with a term of its kind. Test anything else as a Contrast."
+            )
+    return constraints

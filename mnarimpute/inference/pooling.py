@@ -10,6 +10,7 @@ import pandas as pd
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError, require_choice, require_count
 from mnarimpute.inference.results import Estimates, read_pair, stack
+from mnarimpute.inference.scales import Scales
 from mnarimpute.inference.shares import ShareBasis, clopper_pearson, effective_size, has_no_variance
 from mnarimpute.inference.terms import Term, TermsByLabel
 from mnarimpute.notices import notice, warn
@@ -77,6 +78,7 @@ def combine(
     estimates: Estimates, *, rule: str = "rubin", nests: int | None = None, level: float = 0.95
 ) -> pd.DataFrame:
     """Pool the analyses into one table. Under the nested rule they are ordered nest by nest."""
+    estimates = estimates.transformed()
     parts = variance_components(estimates.values, rule, nests)
     report_absent(estimates)
     total = estimates.variances.mean(axis=0) + sum(p.factor * p.variance() for p in parts)
@@ -96,7 +98,10 @@ def combine(
 def results_table(
     estimates: Estimates, total: Floats, df: Floats, level: float, fmi: Any = 0, mc_error: Any = 0
 ) -> pd.DataFrame:
-    """Add the interval and the two-sided test of zero. Only a share's are not Student's."""
+    """Add the interval and the two-sided test of zero. Only a share's are not Student's.
+
+    The estimates are given on the scale of pooling, and are brought back from it.
+    """
     from scipy.special import stdtr, stdtrit
 
     require_level(level)
@@ -116,12 +121,21 @@ def results_table(
         p_value = np.where(shares, (estimates.values == 0).mean(axis=0), p_value)
         fmi = np.where(shares & has_no_variance(share, total, basis), basis.imputed, fmi)
         terms.bases = dict(zip(index[shares], estimates.basis[shares].tolist(), strict=True))
+    if (scales := Scales(estimates.terms)).any:
+        value, lower, upper = map(scales.back, (value, lower, upper))
+        error, mc_error = error / scales.slopes(value), mc_error / scales.slopes(value)
     columns = value, error, df, lower, upper, p_value, fmi, mc_error
     table = np.array(np.broadcast_arrays(*columns)).T
     table[np.isnan(total), 1:-1] = table[np.isnan(value)] = np.nan
     pooled = pd.DataFrame(table, index, _COLUMNS.copy())
     pooled.attrs["terms"] = terms
     return pooled
+
+
+def unpooled_table(estimates: Estimates, level: float = 0.95) -> pd.DataFrame:
+    """The results of one table."""
+    own = estimates.transformed()
+    return results_table(own, own.variances[0], own.df_complete, level)
 
 
 def report_absent(estimates: Estimates) -> None:
@@ -141,10 +155,12 @@ def pooled_covariance(
     estimates: Estimates, *, rule: str = "rubin", nests: int | None = None
 ) -> pd.DataFrame:
     """The total covariance matrix of the pooled estimates; NaN where none was supplied."""
+    estimates, scales = estimates.transformed(), Scales(estimates.terms)
     parts = variance_components(estimates.values, rule, nests)
     report_absent(estimates)
     total = estimates.covariance + sum(p.factor * p.covariance() for p in parts)
-    return pd.DataFrame(total, estimates.index, estimates.index)
+    slopes = scales.slopes(scales.back(estimates.values.mean(axis=0)))
+    return pd.DataFrame(total / np.outer(slopes, slopes), estimates.index, estimates.index)
 
 
 def mechanism_share(estimates: Estimates, nests: int) -> pd.Series:

@@ -1,7 +1,7 @@
 """Regression coefficients as an estimand, with the same columns in every imputation."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import compress, product
 from math import prod
@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats, Ints
-from mnarimpute.errors import DataError, require_choice, require_type
+from mnarimpute.errors import DataError, SettingError, require_choice, require_type
 from mnarimpute.expressions.formulas import Factor, Formula, choose_coding, read_formula
 from mnarimpute.inference.design import as_names
 from mnarimpute.inference.domains import DomainRows, Domains
 from mnarimpute.inference.estimands import Estimand, Estimator, Linearised
-from mnarimpute.inference.glm import fit_glm
+from mnarimpute.inference.glm import GlmFit, fit_glm, refit_glm
 from mnarimpute.inference.terms import Levels, Term, domain_label, require_few_terms
 from mnarimpute.phrases import level_label
 
@@ -27,7 +27,7 @@ class Regression(Estimand):
     """The coefficients of a linear, logistic or Poisson model.
 
     With a design the fit is weighted and its covariance is the design-based sandwich; without one
-    it is the classical model-based covariance.
+    it is the classical model-based covariance. `exponentiate` gives odds ratios or rate ratios.
 
     >>> Regression("log(pay) ~ age * C(`job grade`)").columns(["age", "id", "job grade", "pay"])
     ['pay', 'age', 'job grade']
@@ -35,6 +35,7 @@ class Regression(Estimand):
 
     formula: str
     family: str = "gaussian"
+    exponentiate: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -42,11 +43,32 @@ class Regression(Estimand):
         object.__setattr__(self, "family", _SYNONYMS.get(self.family, self.family))
         require_type(self.formula, str, "formula must be text such as 'y ~ x'")
         read_formula(self.formula, None, ())
+        if self.exponentiate and self.family == "gaussian":
+            raise SettingError("exponentiate goes with family='logistic' or 'poisson'.")
 
-    def _variables(self, available: Sequence[Hashable]) -> Sequence[Hashable]:
+    @property
+    def classical(self) -> bool:
+        return True
+
+    def variables(self, available: Sequence[Hashable]) -> Sequence[Hashable]:
         return read_formula(self.formula, tuple(available), as_names(self.by, "by")).columns
 
     def estimator(self, domains: Domains) -> Estimator:
+        matrix = self._matrix(domains)
+
+        def compute(index: int) -> Linearised:
+            linear = self._fit(matrix, *matrix.build(index))
+            return _exponentiated(linear) if self.exponentiate else linear
+
+        names = [*map(self._ratio, matrix.names)] if self.exponentiate else matrix.names
+        return Estimator(domains, names, compute)
+
+    def _ratio(self, term: Term) -> Term:
+        kind = "odds" if self.family == "binomial" else "rate"
+        statistic = kind if term == "Intercept" else f"{kind}_ratio"
+        return Term.of(statistic, term.subject, term.columns, levels=term.levels, scale="log")
+
+    def _matrix(self, domains: Domains) -> "ModelMatrix":
         formula = read_formula(self.formula, tuple(domains.columns.tables.columns), domains.by)
         matrix = ModelMatrix(formula, domains)
         levels = len(matrix.codes.get(formula.response, ()))
@@ -56,7 +78,7 @@ class Regression(Estimand):
                 "family='logistic' with two levels, or with one level against the rest, as in "
                 "I(y == 'a') ~ x."
             )
-        return Estimator(domains, matrix.names, lambda index: self._fit(matrix, index))
+        return matrix
 
     def _check_response(self, y: Floats, label: str) -> None:
         if self.family == "binomial" and not 0 <= y.min() <= y.max() <= 1:
@@ -72,13 +94,21 @@ class Regression(Estimand):
                 "Correct those rows or use family='gaussian'."
             )
 
-    def _fit(self, matrix: "ModelMatrix", index: int) -> Linearised:
-        split, predictors, y, offset = matrix.build(index)
+    def _fit(
+        self,
+        matrix: "ModelMatrix",
+        split: DomainRows,
+        predictors: Floats,
+        y: Floats,
+        offset: Floats,
+    ) -> Linearised:
         self._check_response(y, matrix.formula.response.label)
         p, simple, df = len(predictors), split.sample.simple, split.df.copy()
         values, inverses = np.full((split.count, p), np.nan), np.zeros((split.count, p, p))
         scores = np.zeros((p, 0 if simple else split.inside.size))
         place = split.inside.cumsum() - 1 if split.count > 1 else None
+        replicates = split.sample.replicates
+        changes = replicates and np.full((replicates.factors.size, *values.shape), np.nan)
         for domain, members in enumerate(split.members):
             if not members.size:
                 continue
@@ -97,13 +127,35 @@ class Regression(Estimand):
             values[domain, met] = fit.coefficients
             inverses[domain][np.outer(met, met)] = fit.inverse_information.ravel()
             df[domain] = max(df[domain] + 1 - len(x), 1)
+            if replicates is not None and changes is not None:
+                each = self._refits(x, y[own], replicates.weights[rows], offset[own], fit)
+                changes[:, domain, met] = np.array(list(each)) - fit.coefficients
             if not simple:
                 scores[:, rows] = predictors[:, own] * (weights * fit.residuals)
             elif self.family == "gaussian":
                 inverses[domain] *= fit.residuals @ fit.residuals / df[domain]
         if simple:
-            return Linearised(values, df, None, covariance=inverses)
-        return Linearised(values, df, split.scores(scores), inverses, lone=split.lone)
+            return Linearised(values, df, split, None, covariance=inverses)
+        totals = split.scores(scores)
+        return Linearised(values, df, split, totals, inverses, lone=split.lone, changes=changes)
+
+    def _refits(
+        self, x: Floats, y: Floats, replicates: Floats, offset: Floats, start: GlmFit
+    ) -> Iterator[Floats]:
+        for weights in replicates.T:
+            fit = refit_glm(self.family, x, y, np.ascontiguousarray(weights), offset, start)
+            yield np.full(len(x), np.nan) if fit is None else fit.coefficients
+
+
+def _exponentiated(linear: Linearised) -> Linearised:
+    """exp(β), whose logarithm keeps exactly the variance of β."""
+    values = np.exp(linear.values)
+    slopes = np.nan_to_num(values)[:, :, None]
+    if linear.covariance is not None:
+        return linear._replace(values=values, covariance=linear.covariance * slopes * slopes.mT)
+    assert linear.jacobian is not None
+    changes = None if linear.changes is None else linear.changes * values
+    return linear._replace(values=values, jacobian=linear.jacobian * slopes, changes=changes)
 
 
 class ModelMatrix:
@@ -128,10 +180,20 @@ class ModelMatrix:
         self.names = [self._term(own[::-1]) for block in labels for own in product(*block[::-1])]
         self.indicators = np.repeat([any(f in coded for f, _ in b) for b in self._blocks], widths)
 
-    def build(self, index: int) -> tuple[DomainRows, Floats, Floats, Floats]:
-        """The domains; and in their rows the (p, rows) predictors, the response and the offset."""
+    def build(
+        self, index: int, at: Mapping[Hashable, Any] | None = None
+    ) -> tuple[DomainRows, Floats, Floats, Floats]:
+        """The domains; and in their rows the (p, rows) predictors, the response and the offset.
+
+        `at` gives some columns one value in every row.
+        """
         split = self._split(index)
-        values = {f: self._values(f, index, split.inside) for f in self.formula.factors}
+        values = {
+            f: self._evaluate(f, index, split.inside, at)
+            if at and not at.keys().isdisjoint(f.columns)
+            else self._values(f, index, split.inside)
+            for f in self.formula.factors
+        }
         response = values[self.formula.response][-1]  # of two levels, the second is the event
         blocks = []
         for block in self._blocks:
@@ -196,16 +258,25 @@ class ModelMatrix:
             self._kept[factor] = inside, self._evaluate(factor, index, inside)
         return self._kept[factor][1]
 
-    def _evaluate(self, factor: Factor, index: int, inside: Flags) -> Floats:
+    def _evaluate(
+        self, factor: Factor, index: int, inside: Flags, at: Mapping[Hashable, Any] | None = None
+    ) -> Floats:
         """A row for each column of the factor, with every level if it is a category."""
         read, rows = self._columns, slice(None) if inside.all() else inside
         if factor in self.codes:
             codes = read.codes(factor.columns[0], index)[rows]
+            if at:
+                name = factor.columns[0]
+                codes = np.full_like(codes, list(read.levels(name)).index(at[name]))
             return np.asarray(codes == self.codes[factor][:, None])
         row: dict[Hashable, Any] = {
             n: (read.series if n in self._text else read.numbers)(n, index)[rows]
             for n in factor.columns
         }
+        for name in row.keys() & (at or {}).keys():
+            own = row[name].copy()
+            own[:] = (at or {})[name]
+            row[name] = own
         values = np.atleast_2d(factor.evaluate(row))
         if factor in self._logical:
             return np.concatenate([1 - values, values])

@@ -10,6 +10,7 @@ import pandas as pd
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import DataError, SettingError
 from mnarimpute.inference.mixed import is_mixed_model, with_variances
+from mnarimpute.inference.scales import Scales
 from mnarimpute.inference.terms import Term, TermsByLabel, require_few_terms
 
 
@@ -20,14 +21,24 @@ class Estimates:
     terms: tuple[Hashable, ...]  # each a `Term`, unless the user's function named it
     values: Floats  # (m, k), NaN where an imputation lacks the term
     variances: Floats  # (m, k)
-    covariance: Floats  # (k, k) the mean over imputations, NaN where it is not known
+    covariance: Floats  # (k, k) their mean on the scale of pooling; NaN where it is not known
     df_complete: Floats  # (k,) degrees of freedom had nothing been missing
     basis: Floats | None = None  # (k, 3) the mean `ShareBasis`, if any term is a share
 
     @classmethod
     def of_one(cls, terms: Sequence[Hashable], values: Floats, covariance: Floats, df: Any) -> Self:
         variances, degrees = covariance.diagonal()[None], np.full(len(terms), df, float)
+        if (scales := Scales(terms)).any:
+            slopes = scales.slopes(values)
+            covariance = covariance * np.outer(slopes, slopes)
         return cls(tuple(terms), values[None], variances, covariance, degrees)
+
+    def transformed(self) -> Self:
+        """The values and variances on the scale on which each term is pooled."""
+        if not (scales := Scales(self.terms)).any:
+            return self
+        variances = self.variances * scales.slopes(self.values) ** 2
+        return replace(self, values=scales.forward(self.values), variances=variances)
 
     def only(self, term: Hashable) -> Self:
         j = [self.terms.index(term)]
@@ -92,6 +103,9 @@ def _read_table(table: pd.DataFrame) -> Estimates:
     own = read_pair(table["estimate"], errors.fillna(0) ** 2, df)
     basis = np.array([known.bases.get(label, [np.nan] * 3) for label in table.index])
     variances = np.where(errors.isna(), np.nan, own.variances)
+    scaled = {label: term for label, term in known.items() if term.scale != "identity"}
+    terms = [scaled.get(str(label), label) for label in own.terms]
+    own = Estimates.of_one(terms, own.values[0], own.covariance, own.df_complete)
     return replace(own, variances=variances, basis=basis)
 
 

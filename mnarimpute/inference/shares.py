@@ -27,7 +27,9 @@ def share_basis(split: DomainRows, weights: Floats, imputed: Flags) -> Floats:
         response = split.sum(answered) / split.sum(weights)
         doubt = 1 - (split.sample.fraction == 1) * split.per_row(response)
         size = split.sum(answered) ** 2 / split.sum(answered**2 * doubt)
-    return np.column_stack([split.sum((weights > 0).astype(float)), np.fmax(size, 1), 1 - response])
+    return np.column_stack(
+        [split.sum((weights != 0).astype(float)), np.fmax(size, 1), 1 - response]
+    )
 
 
 def has_no_variance(share: Floats, variance: Floats, basis: ShareBasis) -> Flags:

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
-from mnarimpute.errors import DataError
+from mnarimpute.errors import DataError, require_choice
+from mnarimpute.expressions.measures import Measure, columns_of, measure_of
+from mnarimpute.expressions.operations import truth
 from mnarimpute.inference.terms import require_few_terms
 from mnarimpute.numeric import as_numbers, converts_to_numbers
 
@@ -60,7 +62,7 @@ def _kept(read: Callable[[Any, Hashable, int], Kept]) -> Callable[..., Kept]:
     """Keep a column's last reading, which serves every imputation if nothing in it was imputed."""
 
     def kept(self: "ColumnReader", name: Hashable, index: int = 0) -> Any:
-        index = index if name in self.varying else 0
+        index = index if self.varies(name) else 0
         if self.kept.get((read, name), (None,))[0] != index:
             self.kept[read, name] = index, read(self, name, index)
         return self.kept[read, name][1]
@@ -69,18 +71,84 @@ def _kept(read: Callable[[Any, Hashable, int], Kept]) -> Callable[..., Kept]:
 
 
 class ColumnReader:
-    """Reads numbers and category codes, with the same levels in every imputation."""
+    """Reads numbers and category codes, with the same levels in every imputation.
 
-    def __init__(self, tables: Tables) -> None:
-        self.tables, self.varying = tables, set(tables.varying)
+    A name is a column or an expression. An expression is blank outside the rows of `where`, so
+    it need not be defined there.
+    """
+
+    def __init__(self, tables: Tables, where: str | None = None, *, strict: bool = True) -> None:
+        """If `strict`, a text that is compared with a column must be one of its levels."""
+        self._strict = strict
+        self.tables, self.varying, self.where = tables, set(tables.varying), where
         self.kept: dict[Hashable, tuple[int, Any]] = {}
+        self._columns = tuple(tables.columns)
+        self._measures: dict[Hashable, Measure | None] = {}
+
+    def measure(self, name: Hashable) -> Measure | None:
+        if name not in self._measures:
+            self._measures[name] = own = measure_of(name, self._columns, "the estimand")
+            for column, level in own.compared_levels() if own and self._strict else ():
+                if not self.is_numeric(column) and self.series(column, 0).dtype.kind not in "mM":
+                    require_choice("The level in a comparison", level, self.levels(column))
+        return self._measures[name]
+
+    def sources(self, names: Iterable[Hashable]) -> list[Hashable]:
+        """The columns behind these names."""
+        each = (columns_of(name, self._columns, "the estimand") for name in names)
+        return list(dict.fromkeys(column for own in each for column in own))
+
+    def varies(self, name: Hashable) -> bool:
+        if (measure := self.measure(name)) is None:
+            return name in self.varying
+        limited = self.where not in (None, name) and self.varies(self.where)
+        return limited or not self.varying.isdisjoint(measure.columns)
 
     def distinct(self, names: Iterable[Hashable]) -> range:
         """The imputations that must be read to see every value of these columns."""
-        return range(1 if self.varying.isdisjoint(names) else len(self.tables))
+        return range(len(self.tables) if any(map(self.varies, names)) else 1)
 
     def series(self, name: Hashable, index: int) -> pd.Series:
-        return one_column(self.tables.table(index, [name]), name)
+        if self.measure(name) is None:
+            return one_column(self.tables.table(index, [name]), name)
+        computed: pd.Series = self._computed(name, index)
+        return computed
+
+    def outside(self, index: int) -> Flags | bool:
+        """The rows in which `where` is false, or left open by a blank."""
+        if self.where is None:
+            return False
+        try:
+            return np.asarray(truth(self.numbers(self.where, index)) != 1)
+        except ValueError as error:
+            if isinstance(error, DataError) and self.is_numeric(self.where):
+                raise
+            raise DataError(
+                f"where={self.where!r} is not true or false in each row. Write a comparison, "
+                "such as 'age >= 20'."
+            ) from None
+
+    def blank(self, name: Hashable, index: int) -> Flags:
+        return self.series(name, index).isna().to_numpy()
+
+    @_kept
+    def _computed(self, name: Hashable, index: int) -> pd.Series:
+        measure = self.measure(name)
+        assert measure is not None
+        parts = {column: self.series(column, index) for column in measure.columns}
+        values = measure.series(parts)
+        outside = np.broadcast_to(name != self.where and self.outside(index), len(values))
+        known = np.all([part.notna() for part in parts.values()], axis=0) & ~outside
+        undefined = values.isna().to_numpy() & known
+        if values.dtype.kind == "f":
+            undefined |= np.isinf(values.to_numpy()) & ~outside
+        if undefined.any():
+            example = ", ".join(f"{n} = {own.iloc[undefined.argmax()]}" for n, own in parts.items())
+            raise DataError(
+                f"{name!r} is infinite or undefined in {undefined.sum():,} row(s), as where "
+                f"{example}. Leave those rows out with where=, or change the expression."
+            )
+        return values.mask(outside) if outside.any() else values
 
     @_kept
     def is_numeric(self, name: Hashable, index: int) -> bool:
@@ -96,8 +164,9 @@ class ColumnReader:
         return all(((y == 0) | (y == 1) | np.isnan(y)).all() for y in columns)
 
     def imputed_rows(self, names: Iterable[Hashable]) -> Flags:
-        """The rows with an imputed cell in any of these columns."""
-        return np.asarray(np.any([self.tables.gaps(name) for name in names], axis=0))
+        """The rows with an imputed cell in any of these columns, or in those of `where`."""
+        read = self.sources([*names, *([] if self.where is None else [self.where])])
+        return np.asarray(np.any([self.tables.gaps(name) for name in read], axis=0))
 
     @_kept
     def numbers(self, name: Hashable, index: int) -> Floats:
@@ -107,6 +176,8 @@ class ColumnReader:
                 f"Column {name!r} is not numeric. Use Proportion({name!r}) for the shares of its "
                 "categories, or convert it to numbers."
             )
+        if self.measure(name) is not None:
+            return as_numbers(self.series(name, index))
         if np.isinf(values := self.tables.numbers(index, name)).any():
             raise DataError(
                 f"Column {name!r} is infinite in {np.isinf(values).sum():,} row(s). "

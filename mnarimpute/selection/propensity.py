@@ -13,7 +13,9 @@ from mnarimpute.errors import DataError, SettingError, require_choice, require_t
 from mnarimpute.inference import Design, Estimates
 from mnarimpute.inference.domains import DomainRows
 from mnarimpute.inference.pooling import results_table
+from mnarimpute.inference.samples import Samples
 from mnarimpute.inference.shares import share_basis
+from mnarimpute.inference.tables import Frames
 from mnarimpute.notices import notice, warn
 from mnarimpute.phrases import listing
 from mnarimpute.scenarios import Tilt
@@ -116,7 +118,9 @@ def fit_propensity(
     require_choice("estimator", estimator, ["normalised", "equation5"])
     require_type(design, Design | None, "design must be a Design such as Design(weights='w')")
     y, names, named = _read_roles(data, y, covariates, instrument)
-    everyone = DomainRows.everyone((design or Design()).resolve(data))
+    everyone = DomainRows.everyone(Samples(Frames([data]), design)(0))
+    if everyone.weights.min() < 0:
+        raise DataError("Calibration gives negative weights. Use raking, or give bounds.")
     sample, answers, response = instruments.read_response(data[y], everyone.weights, log)
     read = {name: instruments.read_covariate(data[name], sample) for name in names}
     instruments.require_respondents(y, sample, sum(len(each.labels) for each in read.values()))

@@ -48,7 +48,7 @@ def match(
     """
     require_choice("using", using, ["auto", "weights", "tilt"])
     value, shared = require_finite("value", value), SharedDraws.of(fit, m, rng)
-    if not isinstance(estimand, Mean | Total) or estimand.by:
+    if not isinstance(estimand, Mean | Total) or estimand.by or estimand.where:
         raise SettingError(f"match takes a Mean or a Total of all rows; got {estimand!r:.80}.")
     term, _ = term_to_follow(shared, estimand, None)
     column = position(Tilt(estimand.y, 0.0), estimand.y, fit.incomplete)

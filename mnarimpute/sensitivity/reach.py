@@ -1,7 +1,7 @@
 """Whether imputed cells enter a term. If none does, its standing still is not robustness."""
 
 from collections.abc import Hashable, Iterable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,8 @@ import pandas as pd
 from mnarimpute.arrays import Flags
 from mnarimpute.errors import ScenarioError
 from mnarimpute.imputation.imputations import Imputations
-from mnarimpute.inference import Analysis
+from mnarimpute.inference import Analysis, Design
+from mnarimpute.inference.tables import ColumnReader
 from mnarimpute.inference.terms import Term
 from mnarimpute.phrases import listing
 from mnarimpute.scenarios import MAR
@@ -33,26 +34,45 @@ def cells_in_play(imputations: Imputations) -> Flags:
 def enters(imputations: Imputations, terms: Iterable[Term]) -> list[bool]:
     """Whether each term reads a cell in play, in a row with a weight that can be in its domain."""
     table, cells = imputations.incomplete, cells_in_play(imputations)
+    reader = cache(partial(ColumnReader, imputations))
+
+    def in_play(names: Iterable[Hashable]) -> Flags:
+        rows = np.zeros(len(table.data), bool)
+        for name in (name for name in names if name in table.spans):
+            rows[table.gap_rows(name)[cells[table.spans[name]]]] = True
+        return rows & table.in_scope
+
+    # Through calibration, such a cell changes every row's weight.
+    if in_play((imputations.design or Design()).calibration_columns(imputations.columns)).any():
+        return [True for _ in terms]
 
     @cache
-    def places(columns: Names, by: Names) -> dict[Names, set[Names]]:
+    def places(columns: Names, by: Names, where: str | None) -> dict[Names, set[Names]]:
         """The domains of those rows, by the `by` columns that are known in them."""
-        rows, usable = np.zeros(len(table.data), bool), table.in_scope.copy()
-        for name in (*columns, *by):
-            usable &= table.data[name].notna().to_numpy() | imputations.gaps(name)
-            if name in table.spans:
-                rows[table.gap_rows(name)[cells[table.spans[name]]]] = True
+        read, names = reader(where), (*columns, *by, *([where] if where else []))
+        rows, cells = in_play(read.sources(names)), {}
+        for place, name in enumerate(names):
+            open_ = np.any([imputations.gaps(own) for own in read.sources([name])], axis=0)
+            if name == where:
+                rows &= open_ | ~np.asarray(read.outside(0))
+            elif where and read.varies(where) and read.measure(name) is not None:
+                open_ = open_ | read.imputed_rows([])
+            rows &= open_ | ~read.blank(name, 0)
+            if len(columns) <= place < len(columns) + len(by):
+                cells[place] = read.series(name, 0).astype(object).mask(open_).array
         if not by:
-            return {(): {()}} if (rows & usable).any() else {}
+            return {(): {()}} if rows.any() else {}
         found: dict[Names, set[Names]] = {}
-        for row in table.data.loc[rows & usable, list(by)].drop_duplicates().to_numpy(object):
+        for row in pd.DataFrame(cells)[rows].drop_duplicates().to_numpy(object):
             known = {n: value for n, value in zip(by, row, strict=True) if not pd.isna(value)}
             found.setdefault(tuple(known), set()).add(tuple(known.values()))
         return found
 
     def entered(term: Term) -> bool:
-        domain = dict(term.domain)
-        own = places(term.columns, tuple(domain))
+        if term.parts:
+            return any(map(entered, term.parts))
+        domain = dict(term.by)
+        own = places(term.columns, tuple(domain), term.where)
         return any(tuple(domain[name] for name in names) in own[names] for names in own)
 
     return [entered(term) for term in terms]
@@ -64,7 +84,7 @@ def reached(imputations: Imputations, pooled: pd.DataFrame, under_mar: pd.DataFr
     What the user's function reads is not known. Its term counts as reached under MAR if it differs
     between imputations, and under a scenario if it differs from MAR.
     """
-    if pooled.attrs["terms"]:
+    if len(pooled.attrs["terms"]) == len(pooled):
         terms = [term for term in terms_in(pooled) if isinstance(term, Term)]
         return np.array(enters(imputations, terms))
     if not imputations.scenarios:

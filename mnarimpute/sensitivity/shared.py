@@ -11,6 +11,7 @@ from mnarimpute.ecosystem.groups import GroupFits
 from mnarimpute.errors import ScenarioWarning, SettingError, require_count, require_type
 from mnarimpute.imputation.fitted import MOST_IMPUTATIONS, Fit
 from mnarimpute.imputation.imputations import Imputations
+from mnarimpute.inference.terms import by_label
 from mnarimpute.notices import Notice, notice
 from mnarimpute.scenarios import Scenario
 from mnarimpute.streams import Seed, resolve_seed
@@ -65,6 +66,8 @@ def one_term(pooled: pd.DataFrame, term: Hashable | None) -> Hashable:
     terms = list(pooled.index)
     if term is None and len(terms) == 1:
         term = terms[0]
+    if term not in terms and (place := by_label(terms_in(pooled)).get(str(term))) is not None:
+        term = terms[place]
     if term not in terms:
         raise SettingError(f"Say which term to follow with term=, one of {terms[:20]}.")
     return terms_in(pooled)[terms.index(term)]

@@ -104,6 +104,7 @@ def sweep(
         read = {
             name for entry in estimands_in(estimand) for name in entry.columns(fit.data.columns)
         }
+        read = read and read | {*_calibrated(fit)}
         chosen = [name for name in under_mar.varying if name in (read or fit.items)]
     rungs, unreached, notes = [r for item in chosen for r in ladder(fit.incomplete, item)], {}, []
     for name, item, _, scenario in rungs:
@@ -150,9 +151,15 @@ def default_estimands(fit: Fit, items: list[Hashable], weighted: bool) -> list[E
     ]
 
 
+def _calibrated(fit: Fit) -> list[Hashable]:
+    return fit.design.calibration_columns(fit.data.columns) if fit.design else []
+
+
 def _reading(estimand: Analysis, item: Hashable, fit: Fit) -> Analysis:
     """The estimands that read an item, if any. Regressions stay together and keep their names."""
     entries = estimands_in(estimand)
+    if item in _calibrated(fit):  # it changes every weight
+        return estimand
     reading = [entry for entry in entries if item in entry.columns(fit.data.columns)]
     models = any(isinstance(entry, Regression) for entry in reading)
     return [

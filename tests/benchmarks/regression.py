@@ -41,7 +41,7 @@ def statsmodels_fit(family, x, y, weights):
 
 def own_matrices(formula, tables):
     columns = ColumnReader(tables)
-    domains = Domains(columns, Design().resolve(tables.table(0, ["w"])), ())
+    domains = Domains(columns, lambda _: Design().resolve(tables.table(0, ["w"])), ())
     matrix = ModelMatrix(read_formula(formula, tuple(tables.columns), ()), domains)
     return [matrix.build(index) for index in range(len(tables))]
 

@@ -96,4 +96,4 @@ def test_a_bad_design_is_explained(three_strata, settings, message):
 def test_design_columns_cannot_be_imputed(three_strata):
     tables = Frames([three_strata, three_strata.assign(w=2.0)])
     with pytest.raises(MnarImputeError, match="'w' was imputed"):
-        analyse(tables, Mean("y"), Design(weights="w"))
+        analyse(tables, Mean("y"), Design(strata="w"))
