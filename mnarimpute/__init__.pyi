@@ -2,6 +2,7 @@ from .ecosystem.bayesian import Bayesian as Bayesian
 from .ecosystem.bayesian import MixedDraws as MixedDraws
 from .ecosystem.groups import GroupFits as GroupFits
 from .ecosystem.groups import fit_groups as fit_groups
+from .ecosystem.loading import load as load
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
@@ -21,7 +22,7 @@ from .imputation.fitted import Fit as Fit
 from .imputation.fitting import fit as fit
 from .imputation.imputations import Imputations as Imputations
 from .imputation.inspecting import inspect as inspect
-from .imputation.saving import load as load
+from .imputation.reading import read_completed as read_completed
 from .inference import Contrast as Contrast
 from .inference import Correlation as Correlation
 from .inference import Design as Design
@@ -49,8 +50,10 @@ from .sensitivity import match as match
 from .sensitivity import sweep as sweep
 from .sensitivity import tipping_grid as tipping_grid
 from .sensitivity import tipping_point as tipping_point
+from .sensitivity.tabulating import tabulate as tabulate
 from .table.column import Column as Column
 from .table.files import read_table as read_table
+from .table.files.published import write_tabulation as write_tabulation
 from .views import plots as plots
 from .views.report import write_report as write_report
 

@@ -1,6 +1,8 @@
 """Arguments that take one value or several, and the names of columns among them."""
 
-from collections.abc import Hashable, Iterable
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 import pandas as pd
@@ -28,3 +30,14 @@ def column_names(names: Names, available: Iterable[Hashable], role: str) -> list
         raise SettingError(f"{role} takes the names of columns; got a {type(names).__name__}.")
     require_columns((name for name in given if name not in known), known, role)
     return list(dict.fromkeys(known[name] for name in given))
+
+
+def matching(pattern: Hashable, available: Sequence[Hashable], role: str) -> list[Hashable]:
+    """The columns that a pattern fits, in the order of the numbers in their names.
+
+    >>> matching("w*", ["w10", "x", "w2"], "replicates")
+    ['w2', 'w10']
+    """
+    names = [name for name in available if fnmatchcase(str(name), str(pattern))]
+    require_columns(names or [pattern], available, role)
+    return sorted(names, key=lambda name: [*map(int, re.findall("[0-9]+", str(name)))])

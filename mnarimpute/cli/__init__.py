@@ -18,6 +18,7 @@ import mnarimpute
 from mnarimpute.cli import terminal
 from mnarimpute.cli.commands import demo, explore, inspect, plan, run, screen
 from mnarimpute.cli.options import FLAG, takes
+from mnarimpute.cli.pooling import pool
 from mnarimpute.errors import DoubtError, MnarImputeError, MnarImputeWarning
 from mnarimpute.phrases import counted
 
@@ -29,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode="rich",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, inspect, run, screen, plan, explore):
+for command in (demo, inspect, run, pool, screen, plan, explore):
     app.command()(command)
 
 

@@ -1,32 +1,64 @@
 """What a run computes, writes and prints."""
 
 import re
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
 
 from mnarimpute.cli import results, terminal
 from mnarimpute.cli.inputs import Inputs
+from mnarimpute.errors import MnarImputeError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.scenarios.effects import effects_among
 from mnarimpute.sensitivity import TippingPoint, compare, sweep, tipping_point
 from mnarimpute.sensitivity.shared import SharedDraws
 from mnarimpute.sensitivity.sweeping import joined
-from mnarimpute.study import Study
+from mnarimpute.sensitivity.tabulating import tabulate
+from mnarimpute.study import Study, read_study
 from mnarimpute.table.files import atomic_folder, write_completed, write_table
+from mnarimpute.table.files.published import write_tabulation
 from mnarimpute.views.report import write_report
 
 POOLED = ["estimate", "std_error", "df", "lower", "upper", "p_value", "fmi", "mc_error"]
 TIPPED = ["term", "on", "threshold", "value", "mc_error"]
 # The first arrives last, and so marks a finished run.
-OUTPUTS = ["estimates.csv", "report.html", "fit.mnar", "study.toml"]
+OUTPUTS = ["estimates.csv", "report.html", "table.csv", "table.xlsx", "fit.mnar", "study.toml"]
 OPTIONAL = ["tipping_points.csv", "violations.csv"]
-_COMPLETED = re.compile(r"completed(-\d{1,3})?\.(csv|csv\.R|parquet|dta)")
+_SUFFIXES = ("csv", "csv.R", "parquet", "dta")
+_NUMBERED = re.compile(r"completed-\d{1,3}")  # as earlier versions named them
+
+
+def completed_names(scenarios: Iterable[str]) -> dict[str, str]:
+    """A file's name for each scenario, which is safe and distinct on every system.
+
+    >>> list(completed_names(["MAR", "Sales -10%", "sales +10%", "../x", "x"]).values())[1:]
+    ['completed-Sales-minus-10', 'completed-sales-plus-10', 'completed-x', 'completed-x-2']
+    """
+    names = {"MAR": "completed"}
+    for scenario in (name for name in scenarios if name != "MAR"):
+        signed = re.sub(r"(?<!\w)[-−](?=[\d.])", " minus ", scenario).replace("+", " plus ")
+        words = "-".join(re.findall(r"\w+(?:\.\d+)?", signed)).encode()[:80].decode(errors="ignore")
+        stem, taken = f"completed-{words or 'scenario'}", {own.casefold() for own in names.values()}
+        tried = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+        names[scenario] = next(own for own in tried if own.casefold() not in taken)
+    return names
+
+
+def _completed_files(out: Path, study: Study) -> list[str]:
+    """Those that exist, of this study or of the folder's earlier run. Others are the user's."""
+    stems = {*completed_names(study.scenarios).values()}
+    with suppress(MnarImputeError):
+        stems |= {*completed_names(read_study(out / "study.toml").scenarios).values()}
+    found = ((p.name, own) for own in _SUFFIXES for p in out.expanduser().glob(f"completed*.{own}"))
+    named = ((name, name.removesuffix(f".{own}")) for name, own in found)
+    return [name for name, stem in named if stem in stems or _NUMBERED.fullmatch(stem)]
 
 
 def run_study(inputs: Inputs, out: Path, completed: str, force: bool, threads: int | None) -> None:
-    earlier = [p.name for p in out.expanduser().glob("completed*") if _COMPLETED.fullmatch(p.name)]
-    names = [*OUTPUTS, *OPTIONAL, *earlier]
+    names = [*OUTPUTS, *OPTIONAL, *_completed_files(out, inputs.study)]
     with atomic_folder(out, force=force, names=names, protect=inputs.paths) as folder:
         fit, study = inputs.fit(threads), inputs.study
         scenarios, estimands = study.scenarios_for(fit), study.estimands_for(fit)
@@ -51,6 +83,7 @@ def run_study(inputs: Inputs, out: Path, completed: str, force: bool, threads: i
                 rng=rng,
             )
             holds = _write_results(folder, joined([compared, *swept]), [point for point, _ in tips])
+            holds |= _write_table(folder, fit, study)
             holds |= _write_data(folder, fit, study, completed)
     results.show_fit(fit)
     results.show_estimates(compared)
@@ -77,12 +110,24 @@ def _write_results(folder: Path, pooled: pd.DataFrame, tips: list[TippingPoint])
     return holds
 
 
+def _write_table(folder: Path, fit: Fit, study: Study) -> dict[str, str]:
+    shared = SharedDraws.of(fit, study.m, study.rng(fit))
+    imputed = {name: shared.impute(own) for name, own in study.scenarios_for(fit).items()}
+    table = tabulate(imputed, study.estimands_for(fit))
+    for name in ("table.csv", "table.xlsx"):
+        write_tabulation(folder / name, table)
+    return {
+        "table.xlsx": "The table to publish, with quality flags",
+        "table.csv": "The same as text",
+    }
+
+
 def _write_data(folder: Path, fit: Fit, study: Study, suffix: str) -> dict[str, str]:
     """Write the survey's rows and the study, and say what each file holds."""
     shared, holds = SharedDraws.of(fit, study.m, study.rng(fit)), {}
     scenarios = {} if suffix == "none" else study.scenarios_for(fit)
-    for number, (name, scenario) in enumerate(scenarios.items()):
-        file = f"completed-{number}.{suffix}" if number else f"completed.{suffix}"
+    for name, scenario in scenarios.items():
+        file = f"{completed_names(scenarios)[name]}.{suffix}"
         tables = map(shared.impute(scenario).table, range(study.m))
         layout = "stata" if suffix == "dta" else "mice"
         write_completed(folder / file, fit.data, tables, layout=layout)

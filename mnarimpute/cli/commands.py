@@ -105,7 +105,7 @@ def inspect(
     terminal.say(f"  mnarimpute run {join([str(file), '--study', str(out)])} --out results")
 
 
-@sharing(options.IMPUTATIONS, options.STUDY, *options.FITTING)
+@sharing(options.IMPUTATIONS, options.STUDY, options.GROUPS, *options.FITTING)
 def run(
     file: File,
     out: Annotated[Path, takes("DIR", "The folder to write.")],
@@ -115,6 +115,9 @@ def run(
     no_sweep: Annotated[
         bool, takes(FLAG, "Skip the standard MNAR scenarios.", "--no-sweep")
     ] = False,
+    scheduler: Annotated[
+        str | None, takes("ADDRESS", "Fit the groups of --by on this Dask cluster.")
+    ] = None,
     force: Force = False,
     threads: Threads = None,
     **shared: Any,
@@ -134,7 +137,12 @@ def run(
     inputs = Inputs(file, shared)
     if no_sweep:
         inputs.study = inputs.study.updated({"sweep": False})
-    run_study(inputs, out, completed, force, threads)
+    if scheduler and (inputs.saved or not inputs.study.by):
+        raise mi.SettingError(
+            "--scheduler shares out the fits of groups, so it needs a survey and --by."
+        )
+    with _workers(scheduler):
+        run_study(inputs, out, completed, force, threads)
 
 
 @sharing(options.COLUMNS, options.READING)
@@ -211,7 +219,7 @@ def explore(
 
     explorer.require_shiny()
     inputs = Inputs(file, shared)
-    fit, study = inputs.fit(threads), inputs.study
+    fit, study = inputs.single_fit(threads), inputs.study
     show_fit(fit)
     explorer.explore(
         fit,
@@ -277,7 +285,7 @@ def plan(
             draft = atomic_folder(out, force=force, names=PLAN_FILES, protect=inputs.paths)
             folder = stack.enter_context(draft)
         stack.enter_context(_workers(scheduler))
-        fit = inputs.fit(threads)
+        fit = inputs.single_fit(threads)
         estimands, rng = inputs.study.estimands_for(fit), inputs.study.rng(fit)
         if len(estimands) > 1 and term is None:
             raise mi.SettingError("Say what to plan for, with --mean ITEM, --total ITEM or --term.")

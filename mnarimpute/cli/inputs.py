@@ -10,10 +10,11 @@ import pandas as pd
 from mnarimpute.cli import terminal
 from mnarimpute.cli.options import declared, study_keys
 from mnarimpute.compiled import needs_compiling
+from mnarimpute.ecosystem.groups import GroupFits, JoinedFit
+from mnarimpute.ecosystem.loading import load
 from mnarimpute.errors import SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.inspecting import Inspection
-from mnarimpute.imputation.saving import load
 from mnarimpute.imputation.storage.archive import is_saved_fit
 from mnarimpute.jobs import thread_count
 from mnarimpute.study import Study, read_study, study_of
@@ -40,7 +41,7 @@ class Inputs:
 
     def table(self) -> pd.DataFrame:
         if self.saved:
-            return load(self.file).data
+            return self._opened().data
         with terminal.working(f"Reading {self.file.name}"):
             table = self.study.read(self.file)
         for note in table.attrs["notes"]:
@@ -61,6 +62,14 @@ class Inputs:
         self._record(fit.decisions(), table, seed=fit.seed)
         return fit
 
+    def single_fit(self, threads: int | None) -> Fit:
+        """For work that needs one model of the whole table."""
+        if self.study.by or isinstance(fit := self.fit(threads), JoinedFit):
+            raise SettingError(
+                "This command needs one model of the whole table. Fit it without by."
+            )
+        return fit
+
     def inspect(self) -> Inspection:
         """Read the table, without fitting it. The study then states what was decided."""
         if self.saved:
@@ -73,8 +82,12 @@ class Inputs:
         self._record(found.decisions(), table)
         return found
 
+    def _opened(self) -> Fit:
+        found: Fit | GroupFits = load(self.file)
+        return found.joined() if isinstance(found, GroupFits) else found
+
     def _loaded(self) -> Fit:
-        fit = load(self.file)
+        fit = self._opened()
         _require_agreement(self.study, fit, self.file)
         self.study = study_of(fit).updated(self.study.content())
         self._record(fit.decisions(), fit.data)
@@ -97,6 +110,11 @@ def _require_agreement(study: Study, fit: Fit, file: Path) -> None:
     stated = study.fit_arguments() | {key: reading[key] for key in reading if key != "items"}
     used = {**fit.arguments, "design": fit.design, "prior": fit.prior, "rng": fit.seed}
     used |= fit.data.attrs.get("reading", {})
+    if study.by:
+        stated["by"], used["by"] = (
+            study.by,
+            list(fit.groups.by) if isinstance(fit, JoinedFit) else [],
+        )
     decided = used | fit.decisions()
     if other := [k for k, value in stated.items() if value not in (used.get(k), decided.get(k))]:
         key = "seed" if other[0] == "rng" else other[0]

@@ -61,6 +61,9 @@ MODEL = Group(
         "screen": Shared(bool, FLAG, "Keep only the covariates that screening selects."),
     },
 )
+GROUPS = Group(
+    "Model", None, {"by": Shared(list[str], NAMES, "Fit a separate model in each group.")}
+)
 SAMPLER = Group(
     "Model", "sampler", {"sweeps": Shared(int, "N", "By default, until the chains agree.")}
 )
@@ -73,6 +76,11 @@ DESIGN = Group(
         "clusters": Shared(list[str], NAMES, "Sampling units, a column for each stage."),
         "population": Shared(list[str], NAMES, "Population sizes, a column for each stage."),
         "lonely": Shared(str, "HOW", "For a stratum of one unit: adjust, average or remove."),
+        "replicates": Shared(list[str], NAMES, "Replicate weights, or a pattern such as 'PWGTP*'."),
+        "replication": Shared(str, "KIND", "jk1, jkn, brr, fay, sdr or bootstrap."),
+        "rho": Shared(float, "RHO", "Of Fay's method; 0.5 if unset."),
+        "scale": Shared(float, "SCALE", "Overrides the replicates' constant."),
+        "centre": Shared(str, "ON", "Centre the replicates on the estimate, or on their mean."),
     },
 )
 READING = Group(
@@ -127,11 +135,14 @@ def sharing(*groups: Group) -> Callable[[Command], Command]:
 def study_keys(shared: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were given, as the keys and tables of a study."""
     keys: dict[str, Any] = {}
-    for group in (STUDY, IMPUTATIONS, MODEL, SAMPLER, DESIGN, READING):
+    for group in (STUDY, IMPUTATIONS, MODEL, GROUPS, SAMPLER, DESIGN, READING):
         for name, option in group.options.items():
             if name != "study" and (value := shared.get(name)) not in (None, []):
                 table = keys.setdefault(group.table, {}) if group.table else keys
                 table[option.key or name] = split(value) if option.metavar == NAMES else value
+    match keys.get("design"):
+        case {"replicates": [count]} if count.isdecimal():  # how many to make
+            keys["design"]["replicates"] = int(count)
     return keys
 
 

@@ -109,6 +109,23 @@ def show_estimates(pooled: pd.DataFrame) -> None:
         _show_caveats(pooled, effects_among(pooled.attrs.get("warnings", [])))
 
 
+def show_tabulation(table: pd.DataFrame) -> None:
+    terminal.say()
+    terminal.table(
+        ["Term", "Estimate (95% interval)", "n", "Imputed", "Flag"],
+        (
+            [
+                term,
+                with_interval(row),
+                f"{row['n']:,}",
+                f"{row['imputed_share']:.0%}".replace("nan%", "–"),
+                row["flag"],
+            ]
+            for term, row in table.iterrows()
+        ),
+    )
+
+
 def _show_caveats(table: pd.DataFrame, effects: Sequence[str]) -> None:
     idle = untouched(table)
     for why in dict.fromkeys(idle.values()):

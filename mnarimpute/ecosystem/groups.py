@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -24,12 +25,14 @@ from mnarimpute.errors import (
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.fitting import fit
 from mnarimpute.imputation.imputations import Imputations
+from mnarimpute.imputation.storage.archive import Contents, write_archive
 from mnarimpute.inference import Design
 from mnarimpute.jobs import progress_bar, run_on_backend
 from mnarimpute.mcmc import Schedule
-from mnarimpute.notices import warn
+from mnarimpute.notices import Notice, Quote, notice, warn
 from mnarimpute.scenarios.kinds import MAR, Scenario, as_list
 from mnarimpute.streams import Seed, resolve_seed, stream
+from mnarimpute.table.codebook.replicates import REPLICATE
 from mnarimpute.table.column import Column
 from mnarimpute.table.containers import unwrap
 
@@ -43,6 +46,15 @@ class GroupFits(Mapping[Hashable, Fit]):
     _whole: Fit  # for how it read the table; its posterior is never used
     _parts: Mapping[Hashable, Part]
     seed: int
+    by: tuple[Hashable, ...]
+
+    @classmethod
+    def restored(cls, contents: Contents, fits: list[Fit]) -> Self:
+        # From what `save` wrote.
+        whole, *each = fits
+        groups = _rows_by_group(whole, contents["by"]).items()
+        parts = {k: Part(k, rows, own) for (k, rows), own in zip(groups, each, strict=True)}
+        return cls(whole, parts, contents["seed"], tuple(contents["by"]))
 
     def __getitem__(self, label: Hashable) -> Fit:
         return self._parts[label].fit
@@ -86,6 +98,74 @@ class GroupFits(Mapping[Hashable, Fit]):
         result = impute_parts(self._whole, parts, as_list(scenario), m, resolve_seed(rng))
         warn(*result.warnings)
         return result
+
+    def save(self, path: str | Path) -> None:
+        """Write all the fits, the table included, to one file that `mnarimpute.load` reads."""
+        manifest = {"groups": len(self), "by": list(self.by), "seed": self.seed}
+        write_archive(path, manifest, [own.contents() for own in (self._whole, *self.values())])
+
+    def joined(self) -> "JoinedFit":
+        """The fits as one `Fit` of the whole table, for `sweep`, `write_report` and `study_of`."""
+        if not self:
+            raise DataError("No group has gaps, so there is nothing to impute.")
+        parts, whole = list(self._parts.values()), self._whole
+        worst = max(parts, key=lambda part: np.nan_to_num(part.fit.diagnostics()["r_hat"].max()))
+        group = Quote(repr(worst.label), len(worst.rows))
+        how = notice("fitted by group", count=len(self), by=list(self.by), group=group)
+        read = [note for note in whole.warnings if note.category is not ConvergenceWarning]
+        schedule = {key: worst.fit.arguments[key] for key in vars(Schedule())}
+        settings = whole.design, self.seed, [how, *read, *_last_warnings(parts)], whole.threads
+        model: Any = _GroupModel(worst.fit.model, whole.model)
+        return JoinedFit(whole.constraints, model, *settings, {**whole.arguments, **schedule}, self)
+
+
+class _GroupModel:
+    """One group's model, which also describes the columns that are constant in that group."""
+
+    def __init__(self, own: Any, whole: Any) -> None:
+        self._own, self._whole = own, whole
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_own"), name)
+
+    def describe(self, *arguments: Any) -> Any:
+        try:
+            return self._own.describe(*arguments)
+        except KeyError:
+            return self._whole.describe(*arguments)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class JoinedFit(Fit):
+    """Imputes from every group's fit. Its `model` is that of the group whose chains agree least."""
+
+    groups: GroupFits
+
+    def __repr__(self) -> str:
+        return repr(self.groups)
+
+    @property
+    def predictive(self) -> NoReturn:
+        raise SettingError("This needs one model of the whole table. Use fit, without groups.")
+
+    def impute(
+        self,
+        scenario: Scenario | Sequence[Scenario] = MAR(),  # noqa: B008
+        *,
+        m: int = 20,
+        draws: str = "all",
+        data: Any = None,
+        rng: Seed = None,
+    ) -> Imputations:
+        if draws != "all" or data is not None:
+            raise SettingError("Fits by group take neither draws= nor data=.")
+        return self.groups.impute(scenario, m=m, rng=rng)
+
+    def save(self, path: str | Path) -> None:
+        self.groups.save(path)
+
+    def refit(self, *_: Any, **__: Any) -> NoReturn:
+        raise SettingError("A follow-up is planned on one model of the whole table. Use fit.")
 
 
 def fit_groups(
@@ -135,10 +215,14 @@ def fit_groups(
     parts = {k: Part(k, groups[k], replace(own, threads=threads)) for k, own in outcomes.items()}
     for part in parts.values():
         part.require_covers(whole.incomplete)
-    last = [note for part in parts.values() for note in part.framed(part.fit.warnings[-1:])]
-    for category in (DataWarning, ConvergenceWarning):
-        warn(*first_of([note for note in last if note.category is category]))
-    return GroupFits(whole, parts, seed)
+    warn(*_last_warnings(list(parts.values())))
+    return GroupFits(whole, parts, seed, tuple(keys))
+
+
+def _last_warnings(parts: list[Part]) -> list[Notice]:
+    last = [note for part in parts for note in part.framed(part.fit.warnings[-1:])]
+    kinds = (DataWarning, ConvergenceWarning)
+    return [own for kind in kinds for own in first_of([n for n in last if n.category is kind])]
 
 
 def _read(data: Any, keys: list[Hashable], items: Names, options: dict[str, Any]) -> Fit:
@@ -159,6 +243,10 @@ def _settled(whole: Fit, keys: list[Hashable]) -> dict[str, Any]:
         own = settled["columns"].get(name, Column())
         # Codes are blank already.
         settled["columns"][name] = replace(own, missing=(), applies=own.applies or "always")
+    for name in (
+        name for name, part in whole.codebook.design.items() if part in (REPLICATE, "other")
+    ):
+        settled["columns"][name] = Column(kind="identifier")
     return settled | {
         "covariates": covariates,
         "screen": False,

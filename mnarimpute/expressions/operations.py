@@ -30,7 +30,7 @@ def operand(column: pd.Series | Floats) -> pd.Series | Floats:
 
 
 def numbers(value: Any) -> Any:
-    """Constants become floats too, so that 9**9**9 overflows at once. Complex ones carry a slope."""
+    """Constants become floats, so that 9**9**9 overflows at once. Complex ones carry a slope."""
     if not isinstance(value, pd.Series):
         return value if np.iscomplexobj(value) else np.asarray(value, float)[()]
     try:

@@ -152,8 +152,12 @@ class Fit:
 
     def save(self, path: str | Path) -> None:
         """Write the fit, its table included, to one file that `mnarimpute.load` reads."""
+        write_archive(path, self.contents())
+
+    def contents(self) -> dict[str, Any]:
+        # What a saved fit holds.
         settings = self.design, self.seed, self.warnings, self.threads, self.arguments
-        write_archive(path, contents_of(self.constraints, self.model, *settings))
+        return contents_of(self.constraints, self.model, *settings)
 
     def to_arviz(self) -> Any:
         """The monitored quantities, α, the number of components and the log density, for ArviZ."""

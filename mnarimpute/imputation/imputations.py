@@ -1,24 +1,29 @@
 """The completed tables of one scenario, kept as their imputed cells alone."""
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, overload
+from typing import Any, Self, overload
 
 import numpy as np
 import pandas as pd
 
+from mnarimpute.arguments import several
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.candidates import Distance
 from mnarimpute.display import as_html
-from mnarimpute.errors import DataWarning, require_columns
+from mnarimpute.errors import DataWarning, SettingError, require_columns, require_type
 from mnarimpute.imputation.departures import nest_count
 from mnarimpute.inference import Analysis, Design, Estimates, analyse, combine
 from mnarimpute.inference.joint import joint_test
 from mnarimpute.inference.pooling import mechanism_share, pooled_covariance
-from mnarimpute.notices import Notice
+from mnarimpute.inference.samples import Samples
+from mnarimpute.notices import Notice, warn
 from mnarimpute.numeric import as_numbers
 from mnarimpute.scenarios.kinds import Scenario, describe
+from mnarimpute.table.codebook.replicates import replicate_families, replicates_notice
+from mnarimpute.table.completed import gaps_and_cells
+from mnarimpute.table.containers import unwrap
 from mnarimpute.table.incomplete import IncompleteTable
 from mnarimpute.table.intake import assemble
 
@@ -36,6 +41,35 @@ class Imputations(Sequence[pd.DataFrame]):
     reached: Flags  # (gaps,)
     warnings: list[Notice]
     distance: Distance
+
+    @classmethod
+    def from_tables(
+        cls, tables: Iterable[Any], *, design: Design | None = None, original: Any = None
+    ) -> Self:
+        """Completed tables that were made elsewhere, such as implicates, to be pooled here.
+
+        A cell counts as imputed if the tables differ in it, or if it is blank in `original`.
+        """
+        single = hasattr(tables, "shape") and len(tables.shape) == 2
+        read = [] if single else [unwrap(table) for table in tables]
+        if len(read) < 2:
+            raise SettingError(
+                "Give a list of 2 or more completed tables. For one table in long form, use "
+                "read_completed."
+            )
+        with_gaps = None if original is None else unwrap(original)[0]
+        table, cells = gaps_and_cells([frame for frame, _ in read], with_gaps, read[0][1])
+        made = cls(table, design, [], 0, cells, cells, np.zeros(cells.shape[1], bool), [], _apart)
+        require_type(design, Design | None, "design must be a Design such as Design(weights='w')")
+        stated = design or Design()
+        Samples(made, stated.without_replicates())  # so that a faulty design shows now
+        if not stated.replicate_columns(made.columns):
+            found = replicate_families(
+                table.data, [*stated.columns, *made.varying], several(stated.weights)
+            )
+            made.warnings.extend(map(replicates_notice, found))
+        warn(*made.warnings)
+        return made
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -69,16 +103,24 @@ class Imputations(Sequence[pd.DataFrame]):
     ) -> pd.DataFrame:
         """Estimate on every completed table and combine the results, a row for each term.
 
-        `estimand` is an estimand, a list of them, or a function of one table. `rule` is "rubin",
+        `estimand` is an estimand, a list of them, or a function of one table. A function of a table
+        and weights gets a design-based variance. `rule` is "rubin",
         "reiter" or "nested"; it is Rubin's unless the scenario is uncertain, when it is nested
         and `attrs["mechanism_share"]` tells how much of each variance that doubt adds.
         """
         estimates, rule = analyse(self, estimand, self.design), rule or self._rule
-        table = combine(estimates, rule=rule, nests=self._nests(rule), level=level)
+        table = self.combine(estimates, rule=rule, level=level)
         if self.nests and rule == "nested":
             shares = self._mechanism_variance(estimand, estimates) / table["std_error"] ** 2
             table.attrs["mechanism_share"] = shares.clip(upper=1).to_dict()
         return table
+
+    def combine(
+        self, estimates: Estimates, *, rule: str | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        # The second half of `pool`, for callers that need each table's estimates too.
+        rule = rule or self._rule
+        return combine(estimates, rule=rule, nests=self._nests(rule), level=level)
 
     def covariance(self, estimand: Analysis) -> pd.DataFrame:
         """The covariance matrix of the pooled estimates."""
@@ -181,3 +223,8 @@ class Imputations(Sequence[pd.DataFrame]):
 
     def _nests(self, rule: str) -> int | None:
         return (self.nests or len(self)) if rule == "nested" else None
+
+
+def _apart(column: Hashable, first: Floats, second: Floats) -> Floats:
+    """The distance between values where there is no model to give them a scale."""
+    return np.abs(first - second)

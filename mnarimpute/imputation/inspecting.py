@@ -13,11 +13,14 @@ from mnarimpute.display import Shown
 from mnarimpute.errors import DataError, SettingError, require_columns, require_type
 from mnarimpute.imputation.findings import cautions, column_summary, decisions
 from mnarimpute.inference import Design
+from mnarimpute.inference.samples import Samples
+from mnarimpute.inference.tables import Frames
 from mnarimpute.notices import Notice
 from mnarimpute.phrases import counted, option
 from mnarimpute.table.codebook.artefacts import zero_doubts
 from mnarimpute.table.codebook.declarations import Declarations, Doubt
 from mnarimpute.table.codebook.misreading import cell_doubts
+from mnarimpute.table.codebook.replicates import REPLICATE, settle_replicates
 from mnarimpute.table.codebook.roles import assign_roles, read_kinds
 from mnarimpute.table.column import Column
 from mnarimpute.table.containers import unwrap
@@ -92,7 +95,8 @@ def inspect(
     )
     taken = take_in(frame, declared.columns, nonrespondents)
     declared = replace(declared, design=_design_parts(design, followup, taken, nonrespondents))
-    scope, supposed, doubts = has_weight(taken, declared.design), declared, list[Doubt]()
+    declared, doubts = settle_replicates(taken, declared)
+    scope, supposed = has_weight(taken, declared.design), declared
     sample = taken if scope.all() else taken[scope]
     kinds = read_kinds(sample, declared)
     try:
@@ -158,6 +162,9 @@ def _design_parts(
             "would have no weights. Give each a row with its design columns and blank answers."
         )
     design.check(table)
+    marks |= dict.fromkeys(design.replicate_columns(table.columns), REPLICATE)
+    if design.totals and table[design.calibration_columns(table.columns)].notna().all(axis=None):
+        Samples(Frames([table]), design)(0)  # so that totals out of reach do not cost a fit
     parts: dict[Hashable, str] = dict.fromkeys(design.columns, "other")
     predictors = ((design.strata, "strata"), (design.weights, "weights"))
     return parts | {name: part for name, part in predictors if name is not None} | marks

@@ -1,6 +1,7 @@
 """Calibration of weights to known totals, on plain arrays (Deville and Särndal 1992)."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -44,9 +45,9 @@ def calibrate(
                 return link(eta)[0]
             # Rows held at a bound have no slope, and a floor keeps the step finite.
             slopes = weights * np.maximum(link(eta)[1], 1e-9)
-            step = np.linalg.lstsq((basis.T * slopes) @ basis, left)[0]
+            step: Any = np.linalg.lstsq((basis.T * slopes) @ basis, left)[0]
             eta = eta + basis @ step * _step_length(gap, eta, basis @ step, step, left)
-    missed = np.abs(totals - (weights * link(eta)[0]) @ x) / (np.abs(weights) @ np.abs(x) + 1e-300)
+        missed = np.abs(totals - (weights * link(eta)[0]) @ x) / (np.abs(weights) @ np.abs(x) + 1)
     raise CalibrationError("cannot be reached", int(missed.argmax()))
 
 

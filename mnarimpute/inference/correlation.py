@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnarimpute.arrays import Floats
+from mnarimpute.arrays import Flags, Floats
 from mnarimpute.inference.domains import DomainRows, Domains
 from mnarimpute.inference.estimands import Estimand, Estimator, Linearised
 from mnarimpute.inference.terms import Term
@@ -24,10 +24,10 @@ class Correlation(Estimand):
             (a, x_varies), (b, y_varies) = _standardised(split, x), _standardised(split, y)
             r = split.sum(split.weigh(a * b)) / split.sizes
             r = np.where(x_varies & y_varies, np.clip(r, -1, 1), np.nan)
-            scores = split.weigh(a * b - split.per_row(r) * (a**2 + b**2) / 2)
+            own = split.weigh(a * b - split.per_row(r) * (a**2 + b**2) / 2)
             # A perfect correlation has no variance, and rounding must not give it one.
             imperfect = np.abs(r) < 1 - 1e-14
-            scores = split.scores(scores * split.per_row(imperfect / split.sizes))
+            scores = split.scores(own * split.per_row(imperfect / split.sizes))
             linear = Linearised(r[:, None], split.df, split, scores, lone=split.lone)
             return linear.replicated(lambda: _in_replicates(split, a, b))
 
@@ -35,7 +35,7 @@ class Correlation(Estimand):
         return Estimator(domains, [term], compute)
 
 
-def _standardised(split: DomainRows, values: Floats) -> tuple[Floats, Floats]:
+def _standardised(split: DomainRows, values: Floats) -> tuple[Floats, Flags]:
     """The values with mean 0 and variance 1 in each domain, and whether they vary there."""
     mean = split.sum(split.weigh(values)) / split.sizes
     centred = np.where(split.listed, values - split.per_row(mean), 0)

@@ -1,15 +1,14 @@
 """How the sample was drawn: the user's description, its checks, and its stages."""
 
-import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mnarimpute.arguments import matching
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import (
     DataError,
@@ -123,17 +122,13 @@ class Design:
         return tuple(dict.fromkeys(name for role in _ROLES for name in self._names(role)))
 
     def replicate_columns(self, available: Iterable[Hashable]) -> list[Hashable]:
-        """The columns of replicate weights. Those of a pattern are in the order of their numbers."""
+        """The columns of replicate weights. A pattern's are in the order of their numbers."""
         if not self._has_replicate_columns:
             return []
-        known, names = list(available), []
+        known, names = list(available), list[Hashable]()
+        free = [name for name in known if name not in self.columns]
         for entry in as_names(self.replicates, "replicates"):
-            matches = [
-                n for n in known if fnmatchcase(str(n), str(entry)) and n not in self.columns
-            ]
-            if entry in known or not matches:
-                require_columns(matches := [entry], known, "the design's replicates")
-            names += sorted(matches, key=lambda n: [*map(int, re.findall("[0-9]+", str(n)))])
+            names += [entry] if entry in known else matching(entry, free, "the design's replicates")
         if len({*names} - {*self.columns}) < max(len(names), 2):
             raise SettingError(
                 "replicates must name 2 or more columns, each once, and none that has another "

@@ -113,7 +113,7 @@ class DomainRows:
 
 
 class Domains:
-    """The combinations of `by` that occur in any imputation, in the rows of the reader's `where`."""
+    """The combinations of `by` that occur in any imputation, within the reader's `where`."""
 
     def __init__(
         self,

@@ -129,7 +129,7 @@ def _on_pooling_scale(constraints: Floats, terms: Sequence[Hashable]) -> Floats:
         alike = used.size == 2 and len(set(scales.names)) == 1 and not (row[used].sum() or row[-1])
         if not (alike or (used.size == 1 and np.isfinite(row[-1]))):
             raise SettingError(
-                f"{terms[used[0]]!r} can be tested only against a value that it can take, or for "
-                "equality with a term of its kind. Test anything else as a Contrast."
+                f"{terms[int(used[0])]!r} can be tested only against a value that it can take, or "
+                "for equality with a term of its kind. Test anything else as a Contrast."
             )
     return constraints

@@ -99,15 +99,25 @@ class Answers:
         self._reader = cache(partial(ColumnReader, Frames([data])))
         self._counts = cache(self._count)
 
-    def __call__(self, term: Term) -> int:
-        """The answers in its domain, or at the levels that it stands for if those are fewer."""
-        if term.parts:
-            return min(map(self, term.parts))
-        return min(self._among(term, term.by), self._among(term, term.levels))
+    def __call__(self, term: Term, *, sides: bool = False) -> int:
+        """The answers in its domain, or at the levels that it stands for if those are fewer.
 
-    def in_cell(self, term: Term, levels: Levels) -> int:
-        """The answers in its domain that have these values too."""
-        return self._among(term, (*term.by, *levels))
+        With `sides`, a share or a count of cases rests on its cases, and on the rest, unless
+        there are none.
+        """
+        if term.parts:
+            return min(self(part, sides=sides) for part in term.parts)
+        everyone, read = self._among(term, term.by), self._reader(term.where, strict=False)
+        counted = term.statistic in ("mean", "total", "sum", "ratio") and sides
+        if counted and read.is_indicator(term.columns[0]):
+            cases = self._among(term, (*term.by, (term.columns[0], 1)))
+        elif sides and term.statistic == "proportion":
+            cases = self._among(term, (*term.by, *term.levels))
+        else:
+            return min(
+                everyone, self._among(term, (*term.by, *term.levels) if sides else term.levels)
+            )
+        return min(cases or everyone, everyone - cases or everyone)
 
     def _among(self, term: Term, levels: Levels) -> int:
         wanted = dict(levels)

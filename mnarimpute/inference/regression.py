@@ -108,7 +108,7 @@ class Regression(Estimand):
         scores = np.zeros((p, 0 if simple else split.inside.size))
         place = split.inside.cumsum() - 1 if split.count > 1 else None
         replicates = split.sample.replicates
-        changes = replicates and np.full((replicates.factors.size, *values.shape), np.nan)
+        changes = np.full((replicates.factors.size, *values.shape), np.nan) if replicates else None
         for domain, members in enumerate(split.members):
             if not members.size:
                 continue

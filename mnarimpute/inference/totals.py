@@ -111,7 +111,8 @@ class Calibrator:
             for m, place, own in zip(self.margins, places, values, strict=True)
         ]
         matrix = sparse.hstack(blocks, "csr")
-        x, summing = matrix[first].toarray(), sparse.csr_array((np.ones(kind.size), (kind, rows)))
+        x = matrix[first].toarray()
+        summing: Any = sparse.csr_array((np.ones(kind.size), (kind, rows)))
         factors = self._factors(x, summing @ sample.weights, "")[kind]
         if negative := int(np.sum(sample.weights * factors < 0)):
             self.notices["negative"] = notice("negative weights", rows=negative)

@@ -107,7 +107,9 @@ class ResolvedDesign(NamedTuple):
         # Residuals are not zero outside a domain, so every stratum counts for every estimate.
         matrix = sparse.vstack([part.matrix() for part in scores], "csr")
         joint = sparse.vstack([matrix, (calibrated.x * self.weights[:, None]).T], "csr")
-        whole = sum(stage.inflation * _matrix_covariance(stage, joint) for stage in self.stages)
+        whole: Any = sum(
+            stage.inflation * _matrix_covariance(stage, joint) for stage in self.stages
+        )
         k, slopes = matrix.shape[0], calibrated.slopes(matrix)
         across = slopes @ whole[k:, :k]
         covariance = whole[:k, :k] - across - across.T + slopes @ whole[k:, k:] @ slopes.T

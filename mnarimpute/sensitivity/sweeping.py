@@ -27,6 +27,7 @@ from mnarimpute.sensitivity.ladder import Rung, ladder
 from mnarimpute.sensitivity.reach import no_changed_cell, no_imputed_cell
 from mnarimpute.sensitivity.shared import SharedDraws, warnings_under
 from mnarimpute.streams import Seed
+from mnarimpute.table.incomplete import IncompleteTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,7 +142,9 @@ def joined(results: Iterable[pd.DataFrame | Sweep]) -> pd.DataFrame:
     return table
 
 
-def default_estimands(fit: Fit, items: list[Hashable], weighted: bool) -> list[Estimand]:
+def default_estimands(
+    fit: Fit | IncompleteTable, items: list[Hashable], weighted: bool
+) -> list[Estimand]:
     """The mean of each numeric item, its total if `weighted`, and each category's proportions."""
     numeric = [Mean, Total] if weighted else [Mean]
     return [

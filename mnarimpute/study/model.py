@@ -12,6 +12,7 @@ from typing import Annotated, Any, Self
 import pandas as pd
 import tomli_w
 
+from mnarimpute.ecosystem.groups import fit_groups
 from mnarimpute.errors import (
     FileError,
     MnarImputeError,
@@ -86,6 +87,7 @@ class Study:
     covariates: list[str] | None = None
     nonrespondents: int | None = None
     followup: str | None = None
+    by: list[str] | None = None
     screen: bool | None = None
     rules: list[str] | None = None
     identities: bool | None = None
@@ -207,6 +209,9 @@ class Study:
         return {k: built(v) for k, v in given.items() if k in taken and v not in (None, {})}
 
     def fit(self, data: pd.DataFrame, *, threads: int | None = None) -> Fit:
+        """With `by`, each group is fitted apart, and the fits are joined."""
+        if self.by:
+            return fit_groups(data, self.by, **self.fit_arguments(), threads=threads).joined()
         return fit(data, **self.fit_arguments(), threads=threads)
 
     def inspect(self, data: pd.DataFrame) -> Inspection:

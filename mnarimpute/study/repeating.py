@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from mnarimpute.ecosystem.groups import JoinedFit
 from mnarimpute.errors import SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Estimand
@@ -40,6 +41,7 @@ def study_of(
             raise SettingError(f"A study holds no code, so it cannot state {estimand!r:.80}.")
     tables = {
         **{key: request.pop(key) for key in ("nonrespondents", "screen", "rules", "columns")},
+        "by": list(fit.groups.by) if isinstance(fit, JoinedFit) else None,
         "input": fingerprint(file) if file else fit.data.attrs.get("input"),
         "file": fit.data.attrs.get("reading"),
         "design": plain(fit.design),

@@ -8,7 +8,18 @@ from typing import Any, Self
 import numpy as np
 
 from mnarimpute.errors import SettingError
-from mnarimpute.inference import Estimand, Mean, Proportion, Quantile, Ratio, Regression, Total
+from mnarimpute.inference import (
+    Contrast,
+    Correlation,
+    Estimand,
+    Margins,
+    Mean,
+    Proportion,
+    Quantile,
+    Ratio,
+    Regression,
+    Total,
+)
 from mnarimpute.phrases import level_label
 from mnarimpute.scenarios import MAR, Reweight, Scale, Scenario, Shift, Tilt
 from mnarimpute.scenarios.kinds import Distribution
@@ -17,13 +28,18 @@ from mnarimpute.study.distributions import DISTRIBUTIONS, distribution_keys
 # For each type, the key that picks one of its classes by its name in lower case.
 KINDS: dict[type, tuple[str, list[Any]]] = {
     Scenario: ("kind", [MAR, Shift, Scale, Tilt, Reweight]),
-    Estimand: ("kind", [Mean, Total, Proportion, Ratio, Quantile, Regression]),
+    Estimand: (
+        "kind",
+        [Mean, Total, Proportion, Ratio, Quantile, Regression, Margins, Correlation, Contrast],
+    ),
     Distribution: ("distribution", DISTRIBUTIONS),
 }
 
 # A key has the type of its argument, with `Hashable` read as a column's name. These differ.
 _Cell = str | bool | int | float
+_Counts = Mapping[str, float | Mapping[str, float | Mapping[str, float | Mapping[str, float]]]]
 _KEY_TYPES = {
+    "totals": Mapping[str, float | _Counts],
     "where": str,
     "top": int | float,
     "level": _Cell,

@@ -2,8 +2,9 @@
 
 Run: python -m tests.benchmarks [NAME ...] [--shrink 1]
 
-It needs Linux, R with bayesm, Amelia, mice and jsonlite, and the `benchmarks` dependency group.
-Times are by the wall clock, with compiled code cached and on all cores unless a line says not.
+It needs Linux, R with bayesm, Amelia, mice, survey, mitools and jsonlite, and the `benchmarks`
+dependency group. Times are by the wall clock, with compiled code cached and on all cores unless a
+line says not.
 A ratio above 1 is a win. The exit status is 1 if a benchmark fails or misses what it must reach.
 """
 
@@ -21,6 +22,7 @@ from tests.benchmarks import (
     followup,
     imputing,
     regression,
+    replicates,
     scaling,
     screening,
     sensitivity,
@@ -34,6 +36,7 @@ BENCHMARKS = {
     "imputing": imputing.lines,
     "sensitivity": sensitivity.lines,
     "estimates": estimates.lines,
+    "replicates": replicates.lines,
     "regression": regression.lines,
     "screening": screening.lines,
     "million": scaling.million,

@@ -91,6 +91,22 @@ tuned <- function(data, items, m) {
   })
 }
 
+# Domain means under replicate weights, pooled over the tables whose y is in y_1, y_2, ...
+replicated_means <- function(data, m) {
+  suppressMessages(loadNamespace("survey"))
+  tables <- lapply(seq_len(m), function(t) data.frame(y = data[[paste0("y_", t)]], domain = data$domain))
+  replicates <- as.matrix(data[grep("^rep", names(data))])
+  taken <- system.time({
+    design <- survey::svrepdesign(
+      data = mitools::imputationList(tables), weights = data$w, repweights = replicates,
+      type = "Fay", rho = 0.5, mse = TRUE)
+    each <- with(design, survey::svyby(~y, ~domain, FUN = survey::svymean))
+    pooled <- suppressWarnings(mitools::MIcombine(each))
+  })
+  list(wall = taken[["elapsed"]], cpu = taken[["user.self"]] + taken[["sys.self"]],
+       estimate = unname(coef(pooled)), std_error = unname(sqrt(diag(vcov(pooled)))))
+}
+
 given <- commandArgs(trailingOnly = TRUE)
 call <- jsonlite::fromJSON(given[3])
 table <- read.csv(given[1], na.strings = "", check.names = FALSE)

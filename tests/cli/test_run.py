@@ -74,7 +74,7 @@ def test_a_saved_fit_takes_new_scenarios_and_a_tipping_point(first, command, tmp
     out, options = tmp_path / "out", ["--seed", 5, "--no-sweep", *QUICK]
     command("run", first / "fit.mnar", "--study", study, "--out", out, *options)
     assert pd.read_csv(out / "tipping_points.csv")["value"].item() == pytest.approx(400, abs=1)
-    plain, more = (pd.read_csv(out / name) for name in ("completed.csv", "completed-1.csv"))
+    plain, more = (pd.read_csv(out / name) for name in ("completed.csv", "completed-more.csv"))
     assert (more["sales"] - plain["sales"]).dropna().eq(100 * plain["sales_imputed"]).sum() > 500
     written = tomllib.loads((out / "study.toml").read_text())
     assert (written["seed"], written["imputation_seed"]) == (fit.seed, 5)

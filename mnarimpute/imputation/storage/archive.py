@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -22,33 +23,50 @@ MANIFEST, _TABLE, _SPELLINGS = "mnarimpute.json", "table.parquet", "spellings.pa
 Contents = dict[str, Any]  # the manifest's keys, with a DataFrame in "table" and "arrays" by name
 
 
-def write_archive(path: str | Path, contents: Contents) -> None:
-    """Write whole or not at all. Only an earlier saved fit is ever replaced."""
-    path, arrays, (table, description) = (
-        Path(path).expanduser(),
-        contents["arrays"],
-        to_parquet(contents["table"]),
-    )
-    manifest = {"format": FORMAT, "version": version("mnarimpute"), **contents}
-    manifest = to_json(manifest | {"table": description, "arrays": list(arrays)})
+def write_archive(path: str | Path, contents: Contents, groups: Sequence[Contents] = ()) -> None:
+    """Write whole or not at all. Only an earlier saved fit is ever replaced.
+
+    With `groups`, the manifest is `contents` alone, and each fit has a numbered folder.
+    """
+    path = Path(path).expanduser()
     with atomic_file(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         if path.exists() and path.stat().st_size and not is_saved_fit(path):
             raise FileError(f"{path} exists and is not a saved fit. Choose another name.")
-        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest))
-        archive.writestr(zipfile.ZipInfo(_TABLE), table)
-        if spellings := spellings_of(contents["table"]):
-            archive.writestr(zipfile.ZipInfo(_SPELLINGS), spellings.to_bytes(contents["table"]))
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                np.save(stream, array, allow_pickle=False)
+        if groups:
+            _write_manifest(archive, contents, "")
+        for number, own in enumerate(groups or [contents]):
+            _write_fit(archive, own, f"{number}/" if groups else "")
 
 
-def read_archive(archive: zipfile.ZipFile) -> Contents:
-    manifest: Contents = json.loads(archive.read(MANIFEST), object_hook=from_json)
-    arrays = {name: np.load(io.BytesIO(archive.read(f"{name}.npy"))) for name in manifest["arrays"]}
-    table = from_parquet(archive.read(_TABLE), manifest["table"])
-    if _SPELLINGS in archive.namelist():
-        table.attrs["spellings"] = Spellings.from_bytes(archive.read(_SPELLINGS), table.index)
+def _write_manifest(archive: zipfile.ZipFile, contents: Contents, folder: str) -> None:
+    manifest = {"format": FORMAT, "version": version("mnarimpute"), **contents}
+    archive.writestr(zipfile.ZipInfo(folder + MANIFEST), json.dumps(to_json(manifest)))
+
+
+def _write_fit(archive: zipfile.ZipFile, contents: Contents, folder: str) -> None:
+    arrays, (table, description) = contents["arrays"], to_parquet(contents["table"])
+    _write_manifest(archive, contents | {"table": description, "arrays": list(arrays)}, folder)
+    archive.writestr(zipfile.ZipInfo(folder + _TABLE), table)
+    if spellings := spellings_of(contents["table"]):
+        archive.writestr(
+            zipfile.ZipInfo(folder + _SPELLINGS), spellings.to_bytes(contents["table"])
+        )
+    for name, array in arrays.items():
+        with archive.open(f"{folder}{name}.npy", "w", force_zip64=True) as stream:
+            np.save(stream, array, allow_pickle=False)
+
+
+def read_archive(archive: zipfile.ZipFile, folder: str = "") -> Contents:
+    def read(name: str) -> bytes:
+        return archive.read(folder + name)
+
+    manifest: Contents = json.loads(read(MANIFEST), object_hook=from_json)
+    if "groups" in manifest:
+        return manifest
+    arrays = {name: np.load(io.BytesIO(read(f"{name}.npy"))) for name in manifest["arrays"]}
+    table = from_parquet(read(_TABLE), manifest["table"])
+    if folder + _SPELLINGS in archive.namelist():
+        table.attrs["spellings"] = Spellings.from_bytes(read(_SPELLINGS), table.index)
     return manifest | {"table": table, "arrays": arrays}
 
 
