@@ -63,9 +63,10 @@ def _stand_apart(body: Floats, body_counts: Ints, codes: Floats, counts: Ints) -
         unlikely = steps >= 2 and (counts - 1).sum() * math.log(steps) > RARE + (rows < 5)
         return bool(far or abrupt or (heaped and unlikely and gap > span / 20))
     round_ = not (codes % 10).any()
-    few = max(5, 0.01 * body_counts.sum()) <= counts.min() and rows <= body_counts.sum() / 3
+    heaped = max(5, 0.01 * body_counts.sum()) <= counts.min()
+    remote = len(body) > 12 and gap > 3 * span  # so far off that any share of rows may be codes
     if (
-        not few
+        not (heaped and (remote or rows <= body_counts.sum() / 3))
         or len(codes) > 1 + round_
         or (codes % 1).any()
         or not 4 <= len(body) <= (np.inf if round_ else 12)
@@ -103,7 +104,18 @@ def _after_a_scale(values: Floats, counts: Ints) -> Floats:
         heaped &= counts[-k:].min() > last
         if one_peak and (heaped or (k == 2 and values[0] == 1 and _rises_again(counts))):
             return values[-k:]
-    return values[:0]
+    return (
+        values[-2:]
+        if values[-1] == 9 and values[0] >= 1 and _hides_an_eight(counts)
+        else values[:0]
+    )
+
+
+def _hides_an_eight(counts: Ints) -> bool:
+    """Whether 9 has far more rows than the fall from 7 to 8 leaves, though 8 fits that fall."""
+    seven, eight, nine = counts[-3:]
+    falls = counts[-4] > seven > 2 * eight and nine > eight >= nine / 2
+    return bool(falls and np.sqrt(nine) > eight / np.sqrt(seven - eight) + 2.5)
 
 
 def _rises_again(counts: Ints) -> bool:
