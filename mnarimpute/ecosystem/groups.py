@@ -13,7 +13,14 @@ import pandas as pd
 
 from mnarimpute.arguments import Names, column_names
 from mnarimpute.arrays import Ints
-from mnarimpute.ecosystem.joining import Part, first_of, impute_parts, naming
+from mnarimpute.ecosystem.joining import (
+    GroupModel,
+    GroupPredictive,
+    Part,
+    first_of,
+    impute_parts,
+    naming,
+)
 from mnarimpute.errors import (
     ConvergenceWarning,
     DataError,
@@ -115,24 +122,10 @@ class GroupFits(Mapping[Hashable, Fit]):
         read = [note for note in whole.warnings if note.category is not ConvergenceWarning]
         schedule = {key: worst.fit.arguments[key] for key in vars(Schedule())}
         settings = whole.design, self.seed, [how, *read, *_last_warnings(parts)], whole.threads
-        model: Any = _GroupModel(worst.fit.model, whole.model)
-        return JoinedFit(whole.constraints, model, *settings, {**whole.arguments, **schedule}, self)
-
-
-class _GroupModel:
-    """One group's model, which also describes the columns that are constant in that group."""
-
-    def __init__(self, own: Any, whole: Any) -> None:
-        self._own, self._whole = own, whole
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_own"), name)
-
-    def describe(self, *arguments: Any) -> Any:
-        try:
-            return self._own.describe(*arguments)
-        except KeyError:
-            return self._whole.describe(*arguments)
+        model: Any = GroupModel(worst.fit.model, whole.model)
+        return JoinedFit(
+            whole.constraints, model, *settings, {**whole.arguments, **schedule}, self, worst
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,13 +133,14 @@ class JoinedFit(Fit):
     """Imputes from every group's fit. Its `model` is that of the group whose chains agree least."""
 
     groups: GroupFits
+    shown: Part
 
     def __repr__(self) -> str:
         return repr(self.groups)
 
     @property
-    def predictive(self) -> NoReturn:
-        raise SettingError("This needs one model of the whole table. Use fit, without groups.")
+    def predictive(self) -> Any:
+        return GroupPredictive(self.shown, self.incomplete)
 
     def impute(
         self,

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.candidates import Draw
 from mnarimpute.constraints.enforcing import Constraints
-from mnarimpute.errors import DataError, ScenarioError
+from mnarimpute.errors import DataError, ScenarioError, SettingError
 from mnarimpute.imputation.accepting import Base
 from mnarimpute.imputation.departures import Departures
 from mnarimpute.imputation.fitted import Fit, require_affordable
@@ -56,6 +57,41 @@ class Part:
         """Where the group's gaps in a column are among the whole table's cells."""
         rows = self.rows[self.fit.incomplete.gap_rows(name)]
         return np.searchsorted(whole.gap_rows(name), rows) + int(whole.spans[name].start)
+
+
+class GroupModel:
+    """One group's model, which also describes the columns that are constant in that group."""
+
+    def __init__(self, own: Any, whole: Any) -> None:
+        self._own, self._whole = own, whole
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_own"), name)
+
+    def describe(self, *arguments: Any) -> Any:
+        try:
+            return self._own.describe(*arguments)
+        except KeyError:
+            return self._whole.describe(*arguments)
+
+
+class GroupPredictive:
+    """Describes one group's rows, which it numbers among the whole table's incomplete rows."""
+
+    def __init__(self, part: Part, whole: IncompleteTable) -> None:
+        self._own = part.fit.predictive
+        self._places = np.searchsorted(whole.rows, part.rows[part.fit.incomplete.rows])
+
+    def in_order(self, chosen: Flags, most: int) -> Ints:
+        return self._places[self._own.in_order(chosen[self._places], most)]
+
+    def membership(self, mixture: Any, rows: Ints) -> Floats:
+        return self._own.membership(mixture, np.searchsorted(self._places, rows))
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise SettingError("This needs one model of the whole table. Use fit, without groups.")
 
 
 def first_of(notices: list[Notice]) -> list[Notice]:

@@ -19,7 +19,7 @@ class Measure(Expression):
     """An expression that stands where a column's name could.
 
     >>> list(Measure("cut(age, [20, 65])", ["age"]).series({"age": np.array([7, 20, 65.0])}))
-    ['<20', '20 to <65', '65+']
+    ['under 20', '20 to <65', '65+']
     """
 
     edges: tuple[float, ...] = ()
@@ -44,7 +44,11 @@ class Measure(Expression):
         if self.edges:
             codes = np.where(np.isnan(values), -1, np.searchsorted(self.edges, values, "right"))
             ends = list(map(level_label, self.edges))
-            bands = [f"<{ends[0]}", *(f"{a} to <{b}" for a, b in pairwise(ends)), f"{ends[-1]}+"]
+            bands = [
+                f"under {ends[0]}",
+                *(f"{a} to <{b}" for a, b in pairwise(ends)),
+                f"{ends[-1]}+",
+            ]
             return pd.Series(pd.Categorical.from_codes(codes, pd.Index(bands), ordered=True))
         if self.is_logical(lambda name: False):
             return pd.Series(pd.arrays.BooleanArray(values == 1, np.isnan(values)))

@@ -27,7 +27,7 @@ def influences(
     shape = len(sets), len(draws), len(first.incomplete.rows)
     for entry in estimands_in(estimand):
         table, sample = _stacked(sets, draws, entry.columns(first.columns))
-        (estimator,) = prepare(Frames([table]), [entry], lambda _: sample)  # noqa: B023
+        (estimator,) = prepare(Frames([table]), [entry], sample)
         if term in (terms := estimator.terms()):
             parts = _parts(estimator.compute(0), terms.index(term))
             return parts[: np.prod(shape)].reshape(shape) * len(sets) * len(draws)

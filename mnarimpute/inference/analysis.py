@@ -82,14 +82,26 @@ def estimands_in(estimand: Analysis) -> list[Estimand]:
 
 
 def prepare(
-    tables: Tables, estimands: Sequence[Estimand], samples: Callable[[int], ResolvedDesign]
+    tables: Tables,
+    estimands: Sequence[Estimand],
+    sample: ResolvedDesign | Callable[[int], ResolvedDesign],
 ) -> list[Estimator]:
-    """Make the estimands ready. They share the columns that they read, and their domains."""
+    """Make the estimands ready. They share the columns that they read, and their domains.
+
+    `sample` is the design of all the tables, or gives each table's.
+    """
     for estimand in estimands:
         estimand.columns(tables.columns)
-    reader = cache(partial(ColumnReader, tables))
+    reader, samples = (
+        cache(partial(ColumnReader, tables)),
+        sample if callable(sample) else lambda _: sample,
+    )
     domains = cache(lambda by, where: Domains(reader(where), samples, by))
-    return [own.estimator(domains(as_names(own.by, "by"), own.where)) for own in estimands]
+    estimators = [own.estimator(domains(as_names(own.by, "by"), own.where)) for own in estimands]
+    for estimand, estimator in zip(estimands, estimators, strict=True):
+        for name in estimator.names:
+            name.estimand = estimand
+    return estimators
 
 
 def _results(tables: Tables, asked: list[Estimand], samples: Samples) -> Iterator[Estimates]:

@@ -132,5 +132,5 @@ class Answers:
         blank: Flags = np.any([read.blank(name, 0) for name in columns], axis=0) | read.outside(0)
         if not by:
             return {(): int(np.sum(~blank))}
-        cells = pd.DataFrame({j: read.series(name, 0).array for j, name in enumerate(by)})
+        cells = pd.DataFrame({str(j): read.series(name, 0).array for j, name in enumerate(by)})
         return dict(cells[~blank].value_counts().items())

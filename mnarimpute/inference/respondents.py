@@ -64,7 +64,7 @@ def estimate_respondents(
         classes = [sample.strata, _domains(data, estimand, response.eligible)]
         adjusted, steps = adjusted_design(sample, classes, response)
         used = sample if sample.simple and estimand.classical else calibrate(adjusted)
-        (estimator,) = prepare(Frames([data]), [estimand], lambda _: used)  # noqa: B023
+        (estimator,) = prepare(Frames([data]), [estimand], used)
         part = estimator.compute(0)
         if part.covariance is not None or used.replicates is not None:
             variances = joint_covariance([part], used).diagonal()
@@ -113,8 +113,7 @@ def _domains(data: pd.DataFrame, estimand: Estimand, eligible: Flags) -> Ints:
     by = [read.codes(name, 0) for name in names if not read.blank(name, 0)[eligible].any()]
     if not by:
         return np.zeros(len(data), np.int64)
-    groups = pd.DataFrame(dict(enumerate(by))).groupby(list(range(len(by))))
-    return np.asarray(groups.ngroup(), np.int64)
+    return np.unique(by, axis=1, return_inverse=True)[1].ravel()
 
 
 def _term_scores(part: Linearised) -> Iterator[tuple[Floats, Floats]]:

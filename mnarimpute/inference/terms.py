@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Term(str):
     level: Hashable | None  # of a proportion
     levels: Levels  # those that a proportion or a coefficient stands for
     domain: Levels  # each `by` variable with its value, and then any `where` with True
+    estimand: Any = None  # the one that made it
     where: str | None
     reads: tuple[Hashable, ...]
     parts: tuple["Term", ...] = ()  # of a contrast
@@ -71,7 +72,9 @@ class Term(str):
     ) -> Self:
         """The same term in a domain, with a prefix that tells its model from others."""
         same = self.statistic, prefix + self.subject, self.columns, self.level
-        return self.of(*same, domain, self.levels, where=where, scale=self.scale)
+        term = self.of(*same, domain, self.levels, where=where, scale=self.scale)
+        term.estimand = self.estimand
+        return term
 
 
 class TermsByLabel(dict[str, Term]):

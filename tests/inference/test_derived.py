@@ -39,13 +39,16 @@ def test_an_expression_gives_what_its_column_would(make):
 def test_a_term_says_what_it_rests_on():
     table = IMPUTED.pool(mi.Mean("y >= 16", by="cut(x, [2, 3.5])", where="g == 'a'"))
     assert list(table.index) == [
-        f"mean(y >= 16)[x={b}, g == 'a']" for b in ("<2", "2 to <3.5", "3.5+")
+        f"mean(y >= 16)[x={b}, g == 'a']" for b in ("under 2", "2 to <3.5", "3.5+")
     ]
     term = table.attrs["terms"][table.index[0]]
     assert (term.reads, term.where) == (("y", "x", "g"), "g == 'a'")
-    assert term.domain == (("cut(x, [2, 3.5])", "<2"), ("g == 'a'", True))
+    assert term.domain == (("cut(x, [2, 3.5])", "under 2"), ("g == 'a'", True))
     observed = IMPUTED.original
     assert Answers(observed)(term) == observed.query("x < 2 and g == 'a'")["y"].count()
+    crossed = IMPUTED.pool(mi.Mean("y", by=["event", "cut(unit, [5])"])).attrs["terms"].values()
+    counts = observed.groupby(["event", observed["unit"] >= 5])["y"].count()
+    assert [*map(Answers(observed), crossed)] == counts.tolist()
     assert table["lower"].min() > 0  # a share's interval
 
 
