@@ -34,6 +34,7 @@ nav:
       - how-to/choose-covariates.md
       - how-to/check-the-fit.md
       - how-to/estimate.md
+      - how-to/publish-a-table.md
       - State a scenario: how-to/state-a-scenario.md
       - Compare scenarios: how-to/compare-scenarios.md
       - Estimate the mechanism: how-to/estimate-the-mechanism.md
@@ -52,6 +53,8 @@ nav:
       - specification/rules.md
       - Screening and propensity: specification/screening.md
       - specification/estimates.md
+      - specification/weights.md
+      - specification/tables.md
       - Scenarios: specification/scenarios.md
       - specification/follow-up.md
       - specification/report.md

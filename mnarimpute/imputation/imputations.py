@@ -12,7 +12,7 @@ from mnarimpute.arguments import several
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.candidates import Distance
 from mnarimpute.display import as_html
-from mnarimpute.errors import DataWarning, SettingError, require_columns, require_type
+from mnarimpute.errors import DataError, DataWarning, SettingError, require_columns, require_type
 from mnarimpute.imputation.departures import nest_count
 from mnarimpute.inference import Analysis, Design, Estimates, analyse, combine
 from mnarimpute.inference.joint import joint_test
@@ -68,6 +68,8 @@ class Imputations(Sequence[pd.DataFrame]):
                 table.data, [*stated.columns, *made.varying], several(stated.weights)
             )
             made.warnings.extend(map(replicates_notice, found))
+        if made.warnings and stated.clusters is None and stated.replication is None:
+            raise DataError(f"{made.warnings[0]} If they are something else, leave them out.")
         warn(*made.warnings)
         return made
 

@@ -13,8 +13,7 @@ from mnarimpute.display import Shown
 from mnarimpute.errors import DataError, SettingError, require_columns, require_type
 from mnarimpute.imputation.findings import cautions, column_summary, decisions
 from mnarimpute.inference import Design
-from mnarimpute.inference.samples import Samples
-from mnarimpute.inference.tables import Frames
+from mnarimpute.inference.samples import check_totals
 from mnarimpute.notices import Notice
 from mnarimpute.phrases import counted, option
 from mnarimpute.table.codebook.artefacts import zero_doubts
@@ -163,8 +162,7 @@ def _design_parts(
         )
     design.check(table)
     marks |= dict.fromkeys(design.replicate_columns(table.columns), REPLICATE)
-    if design.totals and table[design.calibration_columns(table.columns)].notna().all(axis=None):
-        Samples(Frames([table]), design)(0)  # so that totals out of reach do not cost a fit
+    check_totals(table, design)
     parts: dict[Hashable, str] = dict.fromkeys(design.columns, "other")
     predictors = ((design.strata, "strata"), (design.weights, "weights"))
     return parts | {name: part for name, part in predictors if name is not None} | marks

@@ -92,10 +92,8 @@ def prepare(
     """
     for estimand in estimands:
         estimand.columns(tables.columns)
-    reader, samples = (
-        cache(partial(ColumnReader, tables)),
-        sample if callable(sample) else lambda _: sample,
-    )
+    reader = cache(partial(ColumnReader, tables))
+    samples = sample if callable(sample) else lambda _: sample
     domains = cache(lambda by, where: Domains(reader(where), samples, by))
     estimators = [own.estimator(domains(as_names(own.by, "by"), own.where)) for own in estimands]
     for estimand, estimator in zip(estimands, estimators, strict=True):

@@ -2,10 +2,12 @@
 
 from collections.abc import Hashable
 
+import pandas as pd
+
 from mnarimpute.errors import DataError, require_type
 from mnarimpute.inference.calibration import UNBOUNDED
 from mnarimpute.inference.design import Design
-from mnarimpute.inference.tables import ColumnReader, Tables
+from mnarimpute.inference.tables import ColumnReader, Frames, Tables
 from mnarimpute.inference.totals import Calibrator, margins_of
 from mnarimpute.inference.variance import ResolvedDesign
 from mnarimpute.notices import Notice
@@ -53,3 +55,14 @@ class Samples:
     def _resolve(self, index: int) -> ResolvedDesign:
         table = self.tables.table(index, self._names or self.tables.columns[:1])
         return self.design.resolve(table, replicated=self._replicated)
+
+
+def check_totals(data: pd.DataFrame, design: Design) -> None:
+    """Raise now, and not after a fit, for totals that no imputation could make right."""
+    if not design.totals:
+        return
+    known = data[design.calibration_columns(data.columns)].notna().all(axis=1)
+    if known.all():
+        Samples(Frames([data]), design)(0)
+    elif known.sum() > 1:
+        Samples(Frames([data[known]]), Design(totals=design.totals))(0)

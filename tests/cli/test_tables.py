@@ -49,9 +49,17 @@ def test_replicates_are_never_covariates(fit, public):
 def test_undeclared_replicates_stop_the_fit(public, design):
     with pytest.raises(mi.DoubtError, match=r"12 columns from 'w1' to 'w12'.*replicates='w\*'"):
         mi.fit(public, design=design)
+    with pytest.raises(mi.DataError, match="look like replicate weights"):
+        mi.Imputations.from_tables([public, public], design=design)
     unused = mi.inspect(public, design=design, columns={"w1": mi.Column("identifier")})
     assert not unused.doubts
     assert "w7" not in unused.decisions()["covariates"]
+
+
+def test_faulty_totals_of_an_item_are_refused_before_the_fit(firms):
+    totals = {"band": TOTALS["band"], "sales > 1000": {True: 400, False: 400}}
+    with pytest.raises(mi.DataError, match="The totals conflict"):
+        mi.inspect(firms, design=mi.Design("w", totals=totals))
 
 
 def test_other_numbered_columns_raise_no_doubt(firms):

@@ -135,6 +135,15 @@ def test_odds_ratios_are_the_pooled_coefficients_exponentiated(design):
             tables.test(odds, "odds_ratio(x) + odds(Intercept) = 2")
 
 
+@pytest.mark.parametrize("design", [STAGES, KINDS["fay"]])
+@pytest.mark.parametrize("term", ["g", "I(g == 'b')"])
+def test_the_margins_of_a_saturated_model_are_means(design, term):
+    design = mi.Design(weights="w", **design)
+    got = mi.estimate(DATA, mi.Margins(f"y ~ {term}", "poisson", at="g", by="event"), design=design)
+    expected = mi.estimate(DATA, mi.Mean("y", by=["event", "g"]), design=design)
+    assert_allclose(got.iloc[:, :2], expected.iloc[:, :2])
+
+
 def test_margins_are_linearised_in_the_weights():
     """The expected variance is that of a total of numerical derivatives."""
     data = DATA[PLAIN].iloc[::2].reset_index(drop=True)
