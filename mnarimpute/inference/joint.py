@@ -119,17 +119,17 @@ def _constraints(hypothesis: str | Sequence[Hashable], terms: Sequence[Hashable]
 def _on_pooling_scale(constraints: Floats, terms: Sequence[Hashable]) -> Floats:
     """Ratios and correlations can be tested against a number, or against one of their own kind."""
     for row in constraints:
-        used = np.flatnonzero(row[:-1])
+        used = np.flatnonzero(row[:-1]).tolist()
         if not (scales := Scales([terms[j] for j in used])).any:
             continue
-        if used.size == 1:
+        if len(used) == 1:
             value = np.array([-row[-1] / row[used[0]]])
             # A ratio cannot be 0, so one that is named alone is tested for no effect.
             row[used], row[-1] = 1, -scales.forward(value)[0] if value else 0
-        alike = used.size == 2 and len(set(scales.names)) == 1 and not (row[used].sum() or row[-1])
-        if not (alike or (used.size == 1 and np.isfinite(row[-1]))):
+        alike = len(used) == 2 and len(set(scales.names)) == 1 and not (row[used].sum() or row[-1])
+        if not (alike or (len(used) == 1 and np.isfinite(row[-1]))):
             raise SettingError(
-                f"{terms[int(used[0])]!r} can be tested only against a value that it can take, or "
+                f"{terms[used[0]]!r} can be tested only against a value that it can take, or "
                 "for equality with a term of its kind. Test anything else as a Contrast."
             )
     return constraints

@@ -92,7 +92,7 @@ def _simple_variance(linear: Linearised) -> Floats:
     )
 
 
-class Answers:
+class AnswerCounts:
     """Counts the observed rows behind terms, in a table whose gaps are blank."""
 
     def __init__(self, data: pd.DataFrame) -> None:

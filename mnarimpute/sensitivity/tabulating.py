@@ -10,7 +10,7 @@ from mnarimpute.errors import SettingError, require_count, require_finite, requi
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Analysis, analyse
 from mnarimpute.inference.analysis import estimands_in
-from mnarimpute.inference.quality import Answers, footing, simple_variances
+from mnarimpute.inference.quality import AnswerCounts, footing, simple_variances
 from mnarimpute.inference.samples import Samples
 from mnarimpute.inference.terms import Term, heading
 
@@ -54,7 +54,7 @@ def tabulate(
     for scenario, own in named.items():
         require_type(own, Imputations, "tabulate takes the result of Fit.impute, or a dict of them")
         terms, table = _figures(own, estimand, level)
-        answers = Answers(own.incomplete.data)
+        answers = AnswerCounts(own.incomplete.data)
         records: list[Any] = table.to_dict("records")
         for term, row in zip(terms, records, strict=True):
             exposed = _disclosure(term, row, answers, min_rows) if min_rows > 1 else []
@@ -115,7 +115,9 @@ def _unreliability(term: Term, row: Mapping[str, Any], min_n: int, max_cv: float
     return [reason for reason, holds in reasons.items() if holds]
 
 
-def _disclosure(term: Term, row: Mapping[str, Any], answers: Answers, min_rows: int) -> list[str]:
+def _disclosure(
+    term: Term, row: Mapping[str, Any], answers: AnswerCounts, min_rows: int
+) -> list[str]:
     reasons = {
         f"under {min_rows} answers": row["n"] > 0 and answers(term, sides=True) < min_rows,
         "two rows dominate": row["top_share"] > MOST_TOP_SHARE,

@@ -38,7 +38,7 @@ def unfittable(monkeypatch):
 
 def test_a_run_writes_its_files(first):
     names = {"estimates.csv", "report.html", "completed.csv", "fit.mnar", "study.toml"}
-    assert set(contents(first)) == names | {"completed.csv.R"}
+    assert set(contents(first)) == names | {"completed.csv.R", "table.csv", "table.xlsx"}
     assert "sales" in (first / "report.html").read_text(encoding="utf-8")
     estimates = pd.read_csv(first / "estimates.csv")
     assert list(estimates) == ["scenario", "term", *POOLED]

@@ -188,15 +188,18 @@ def test_every_scenario_and_estimand_has_its_kind():
 )
 def test_every_argument_of_the_library_has_a_key(path, make):
     """A date suits no key, so its error says what does. "A table" alone means that nothing does."""
-    needed = {"y": "a", "x": "b", "q": 0.5, "formula": "a ~ b"}
+    needed = {"y": "a", "x": "b", "q": 0.5, "formula": "a ~ b", "at": "b", "expression": "a"}
+    needed["estimand"] = {"kind": "mean", "y": "a"}
+    tables = {"estimand": needed["estimand"], "totals": {}}  # these take the date as their y
     names = [field.name for field in fields(make)]
     for name in names:
-        keys = {key: needed[key] for key in needed if key in names} | {name: date(2000, 1, 1)}
+        wrong = tables[name] | {"y": date(2000, 1, 1)} if name in tables else date(2000, 1, 1)
+        keys = {key: needed[key] for key in needed if key in names} | {name: wrong}
         if issubclass(make, Scenario | Estimand):
             keys["kind"] = make.__name__.lower()
         for step in reversed(path):
             keys = {step: keys}
-        with pytest.raises(mi.SettingError, match=rf"\.{name}: It must be (?!a table;)"):
+        with pytest.raises(mi.SettingError, match=rf"\.{name}(\.y)?: It must be (?!a table;)"):
             Study.of(keys)
 
 

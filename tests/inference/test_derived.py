@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mnarimpute as mi
-from mnarimpute.inference.quality import Answers
+from mnarimpute.inference.quality import AnswerCounts
 from tests.inference.test_tables_against_r import DATA, KINDS, STAGES, VERSIONS
 
 PLAIN = list(DATA.columns[:11])
@@ -45,10 +45,10 @@ def test_a_term_says_what_it_rests_on():
     assert (term.reads, term.where) == (("y", "x", "g"), "g == 'a'")
     assert term.domain == (("cut(x, [2, 3.5])", "under 2"), ("g == 'a'", True))
     observed = IMPUTED.original
-    assert Answers(observed)(term) == observed.query("x < 2 and g == 'a'")["y"].count()
+    assert AnswerCounts(observed)(term) == observed.query("x < 2 and g == 'a'")["y"].count()
     crossed = IMPUTED.pool(mi.Mean("y", by=["event", "cut(unit, [5])"])).attrs["terms"].values()
     counts = observed.groupby(["event", observed["unit"] >= 5])["y"].count()
-    assert [*map(Answers(observed), crossed)] == counts.tolist()
+    assert [*map(AnswerCounts(observed), crossed)] == counts.tolist()
     assert table["lower"].min() > 0  # a share's interval
 
 

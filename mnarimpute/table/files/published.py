@@ -84,7 +84,7 @@ def _workbook(table: pd.DataFrame, title: str) -> Any:
                 if figures
                 else len(str(cell.value))
             )
-        sheet.column_dimensions[head.column_letter].width = min(max(widths) + 3, 60)
+        sheet.column_dimensions[head.column_letter].width = min(1.2 * max(widths) + 4, 100)
     for row, note in enumerate(table.attrs.get("legend", ()), len(table) + 4):
         _put(sheet, row, 1, note).font = Font(italic=True, size=9)
     return book
