@@ -150,7 +150,7 @@ def test_pool_reads_plausible_values_and_keeps_its_input(public, command, tmp_pa
         "pool", file, *options, "--mean", "score", "--by", "band", "--out", tmp_path / "t.xlsx"
     )
     assert "mean(score)[band=2]" in result.out
-    got = pd.read_excel(tmp_path / "t.xlsx", header=1)["estimate"].dropna()
+    got = pd.read_excel(tmp_path / "t.xlsx", header=1, engine="calamine")["estimate"].dropna()
     assert_allclose(got, public.groupby("band")["staff"].mean() + 1)
     assert command("pool", file, *options, "--out", file, "--force").status == 1
     assert "PV1" in pd.read_csv(file)
