@@ -1,7 +1,7 @@
 """The completed tables of one scenario, kept as their imputed cells alone."""
 
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, overload
 
@@ -13,8 +13,10 @@ from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.candidates import Distance
 from mnarimpute.display import as_html
 from mnarimpute.errors import DataError, DataWarning, SettingError, require_columns, require_type
+from mnarimpute.imputation.caveats import Lacks, influential_rows, lost_relations
 from mnarimpute.imputation.departures import nest_count
 from mnarimpute.inference import Analysis, Design, Estimates, analyse, combine
+from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.inference.joint import joint_test
 from mnarimpute.inference.pooling import mechanism_share, pooled_covariance
 from mnarimpute.inference.samples import Samples
@@ -41,6 +43,7 @@ class Imputations(Sequence[pd.DataFrame]):
     reached: Flags  # (gaps,)
     warnings: list[Notice]
     distance: Distance
+    lacks: Lacks | None = None  # what the model cannot keep, where that is known
 
     @classmethod
     def from_tables(
@@ -110,17 +113,25 @@ class Imputations(Sequence[pd.DataFrame]):
         "reiter" or "nested"; it is Rubin's unless the scenario is uncertain, when it is nested
         and `attrs["mechanism_share"]` tells how much of each variance that doubt adds.
         """
+        table = self.combined(estimand, rule, level)
+        warn(*self.caveats(estimand, table))
+        return table
+
+    def combined(
+        self, estimand: Analysis, rule: str | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        # `pool` without its caveats, which many scenarios on one fit need only once.
         estimates, rule = analyse(self, estimand, self.design), rule or self._rule
-        table = self.combine(estimates, rule=rule, level=level)
+        table = self.combine_estimates(estimates, rule=rule, level=level)
         if self.nests and rule == "nested":
             shares = self._mechanism_variance(estimand, estimates) / table["std_error"] ** 2
             table.attrs["mechanism_share"] = shares.clip(upper=1).to_dict()
         return table
 
-    def combine(
+    def combine_estimates(
         self, estimates: Estimates, *, rule: str | None = None, level: float = 0.95
     ) -> pd.DataFrame:
-        # The second half of `pool`, for callers that need each table's estimates too.
+        # The second half of `combined`, for callers that need each table's estimates too.
         rule = rule or self._rule
         return combine(estimates, rule=rule, nests=self._nests(rule), level=level)
 
@@ -201,6 +212,18 @@ class Imputations(Sequence[pd.DataFrame]):
         array = self.incomplete.filled(column, self.cells[index])
         plain = isinstance(array, np.ndarray) and array.dtype == float
         return np.asarray(array) if plain else as_numbers(pd.Series(array, copy=False))
+
+    def caveats(self, estimand: Analysis, pooled: pd.DataFrame) -> Iterator[Notice]:
+        def pool(cells: Floats) -> pd.DataFrame:
+            return replace(self, cells=cells).combined(estimand)
+
+        estimands = estimands_in(estimand)
+        if self.lacks:
+            yield from lost_relations(self.incomplete, estimands, self.lacks)
+        names = list(dict.fromkeys(name for own in estimands for name in own.columns(self.columns)))
+        yield from influential_rows(
+            self.incomplete, names, self.cells, self.under_mar, pooled, pool
+        )
 
     def _mechanism_variance(self, estimand: Analysis, estimates: Estimates) -> pd.Series:
         """What doubt about the mechanism adds; unknown if each nest has only one imputation.

@@ -13,6 +13,7 @@ from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.inference.quality import AnswerCounts, footing, simple_variances
 from mnarimpute.inference.samples import Samples
 from mnarimpute.inference.terms import Term, heading
+from mnarimpute.notices import warn
 
 MOST_IMPUTED, MOST_TOP_SHARE, WIDEST_SHARE = 0.5, 0.85, 0.3
 _AMOUNTS = ("mean", "total", "sum", "ratio", "quantile")  # those that a CV is judged for
@@ -74,7 +75,8 @@ def _figures(
 ) -> tuple[list[Term], pd.DataFrame]:
     asked, design = estimands_in(estimand), imputations.design
     estimates = analyse(imputations, estimand, design)
-    table = imputations.combine(estimates, level=level)
+    table = imputations.combine_estimates(estimates, level=level)
+    warn(*imputations.caveats(estimand, table))
     samples = Samples(imputations, design and design.without_replicates())
     own = footing(imputations, asked, samples)
     size = table["estimate"].abs()

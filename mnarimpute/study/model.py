@@ -86,6 +86,8 @@ class Study:
     items: list[str] | None = None
     covariates: list[str] | None = None
     nonrespondents: int | None = None
+    analysis: list[str] | None = None
+    time: str | None = None
     followup: str | None = None
     by: list[str] | None = None
     screen: bool | None = None
@@ -210,13 +212,20 @@ class Study:
 
     def fit(self, data: pd.DataFrame, *, threads: int | None = None) -> Fit:
         """With `by`, each group is fitted apart, and the fits are joined."""
-        if self.by:
-            return fit_groups(data, self.by, **self.fit_arguments(), threads=threads).joined()
-        return fit(data, **self.fit_arguments(), threads=threads)
+        arguments = self._planned() | self.fit_arguments() | {"threads": threads}
+        return (
+            fit_groups(data, self.by, **arguments).joined() if self.by else fit(data, **arguments)
+        )
 
     def inspect(self, data: pd.DataFrame) -> Inspection:
         taken = signature(inspect).parameters
-        return inspect(data, **{k: v for k, v in self.fit_arguments().items() if k in taken})
+        given = self._planned() | self.fit_arguments()
+        return inspect(data, **{key: value for key, value in given.items() if key in taken})
+
+    def _planned(self) -> dict[str, Any]:
+        """Unless the study states an `analysis`, its estimands are the analysis."""
+        tipped = (point.arguments["estimand"] for point in self.tipping_points)
+        return {"analysis": [entry.build() for entry in (*self.estimands, *tipped)]}
 
     def rng(self, fit: Fit) -> int:
         """The seed of the imputations, which is the fit's unless the study has another."""

@@ -8,6 +8,7 @@ from scipy import stats
 
 import mnarimpute as mi
 from mnarimpute.inference.quality import AnswerCounts
+from mnarimpute.inference.relations import relations
 from tests.inference.test_tables_against_r import DATA, KINDS, STAGES, VERSIONS
 
 PLAIN = list(DATA.columns[:11])
@@ -34,6 +35,12 @@ def test_an_expression_gives_what_its_column_would(make):
     ]
     expected = mi.Imputations.from_tables(columns, design=DESIGN).pool(make("z", by="big"))
     assert_allclose(IMPUTED.pool(make("log(y - 12)", by="x > 2.7", where="y > 12")), expected)
+
+
+def test_the_imputation_model_is_told_of_the_columns_behind_expressions():
+    planned = mi.Contrast(mi.Mean("y > 9", by="cut(x, [2])"), "a - b", by="g", where="h != 'e'")
+    found = {(own.outcome, own.columns) for own in relations([planned], PLAIN)}
+    assert found == {("y", ("g",)), ("y", ("x",)), ("y", ("h",)), ("y", ("g", "x"))}
 
 
 def test_a_term_says_what_it_rests_on():
