@@ -67,6 +67,8 @@ def _far(table: IncompleteTable, name: Hashable, cells: Floats) -> Iterator[FarC
     if name not in table.spans or table.codebook.variables[name].labels is not None:
         return
     seen, means = table.observed(name), cells[:, table.spans[name]].mean(axis=0)
+    if not seen.size:  # plausible values
+        return
     beyond = np.nan_to_num(np.maximum(means - seen.max(), seen.min() - means))
     far = np.flatnonzero(beyond > 0)
     for gap in far[np.argsort(-beyond[far])[:MOST_TRIED]].tolist():

@@ -212,7 +212,7 @@ class Study:
 
     def fit(self, data: pd.DataFrame, *, threads: int | None = None) -> Fit:
         """With `by`, each group is fitted apart, and the fits are joined."""
-        arguments = self._planned() | self.fit_arguments() | {"threads": threads}
+        arguments: dict[str, Any] = self._planned() | self.fit_arguments() | {"threads": threads}
         return (
             fit_groups(data, self.by, **arguments).joined() if self.by else fit(data, **arguments)
         )
