@@ -53,9 +53,4 @@ def _stacked(
 
 def _parts(linear: Linearised, place: int) -> Floats:
     """Each row's scores times the slopes of one term on the totals."""
-    assert linear.scores is not None
-    domain, term = divmod(place, linear.values.shape[1])
-    slopes = np.zeros(linear.values.shape)
-    slopes[domain] = 1 if linear.jacobian is None else linear.jacobian[domain, term]
-    by_cell = slopes.reshape(linear.scores.cells, -1)
-    return np.asarray(np.einsum("ip,pi->i", by_cell[linear.scores.cell], linear.scores.values))
+    return np.asarray(linear.influence().tocsr()[[place]].toarray()[0])

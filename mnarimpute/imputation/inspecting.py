@@ -14,11 +14,13 @@ from mnarimpute.errors import DataError, SettingError, require_columns, require_
 from mnarimpute.imputation.findings import cautions, column_summary, decisions
 from mnarimpute.inference import Design
 from mnarimpute.inference.relations import Planned, Relation, planned_estimands, relations
+from mnarimpute.inference.samples import check_totals
 from mnarimpute.notices import Notice
 from mnarimpute.phrases import counted, option
 from mnarimpute.table.codebook.artefacts import zero_doubts
 from mnarimpute.table.codebook.declarations import Declarations, Doubt
 from mnarimpute.table.codebook.misreading import cell_doubts
+from mnarimpute.table.codebook.replicates import REPLICATE, settle_replicates
 from mnarimpute.table.codebook.roles import assign_roles, read_kinds
 from mnarimpute.table.column import Column
 from mnarimpute.table.containers import unwrap
@@ -99,7 +101,8 @@ def inspect(
     )
     taken = take_in(frame, declared.columns, nonrespondents)
     declared = replace(declared, design=_design_parts(design, followup, taken, nonrespondents))
-    scope, supposed, doubts = has_weight(taken, declared.design), declared, list[Doubt]()
+    declared, doubts = settle_replicates(taken, declared)
+    scope, supposed = has_weight(taken, declared.design), declared
     sample = taken if scope.all() else taken[scope]
     kinds = read_kinds(sample, declared)
     try:
@@ -165,6 +168,8 @@ def _design_parts(
             "would have no weights. Give each a row with its design columns and blank answers."
         )
     design.check(table)
+    marks |= dict.fromkeys(design.replicate_columns(table.columns), REPLICATE)
+    check_totals(table, design)
     parts: dict[Hashable, str] = dict.fromkeys(several(design.clusters), "clusters")
     parts |= {name: "other" for name in design.columns if name not in parts}
     predictors = ((design.strata, "strata"), (design.weights, "weights"))

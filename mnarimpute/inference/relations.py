@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from mnarimpute.errors import SettingError
 from mnarimpute.expressions.formulas import read_formula
+from mnarimpute.expressions.measures import columns_of
 from mnarimpute.expressions.parsing import quoted
+from mnarimpute.inference.contrasts import Contrast
 from mnarimpute.inference.design import as_names
 from mnarimpute.inference.estimands import Estimand
 from mnarimpute.inference.regression import Regression
@@ -51,15 +53,24 @@ def relations(estimands: Iterable[Estimand], available: Iterable[Hashable]) -> l
 
 
 def _of_one(estimand: Estimand, known: tuple[Hashable, ...]) -> Iterator[Relation]:
-    by, (outcome, *others) = as_names(estimand.by, "by"), estimand.columns(known)
+    if isinstance(estimand, Contrast):
+        yield from relations(estimand.inner(known), known)
+        return
+
+    def sources(variables: Iterable[Hashable]) -> list[Hashable]:
+        read = (name for own in variables for name in columns_of(own, known, "the analysis"))
+        return list(dict.fromkeys(read))
+
+    outcome, crossed = estimand.columns(known)[0], sources(as_names(estimand.by, "by"))
+    by = sources([*crossed, *as_names(estimand.where, "where")])  # a subpopulation is a domain too
     if not isinstance(estimand, Regression):
-        others = [name for name in others if name not in by]
+        others = [name for name in sources(estimand.variables(known))[1:] if name not in crossed]
         yield from (Relation(outcome, (name,), "linear") for name in others)
         for name in (outcome, *others):
             yield from (Relation(name, (own,), "domain") for own in by if own != name)
-            yield Relation(name, tuple(own for own in by if own != name), "domain")
+            yield Relation(name, tuple(own for own in crossed if own != name), "domain")
         return
-    formula = read_formula(estimand.formula, known, by)
+    formula = read_formula(estimand.formula, known, as_names(estimand.by, "by"))
     for outcome in formula.response.columns:
         for term in formula.terms:
             names = [name for factor in term for name in factor.columns]

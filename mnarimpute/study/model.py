@@ -12,6 +12,7 @@ from typing import Annotated, Any, Self
 import pandas as pd
 import tomli_w
 
+from mnarimpute.ecosystem.groups import fit_groups
 from mnarimpute.errors import (
     FileError,
     MnarImputeError,
@@ -88,6 +89,7 @@ class Study:
     analysis: list[str] | None = None
     time: str | None = None
     followup: str | None = None
+    by: list[str] | None = None
     screen: bool | None = None
     rules: list[str] | None = None
     identities: bool | None = None
@@ -209,7 +211,11 @@ class Study:
         return {k: built(v) for k, v in given.items() if k in taken and v not in (None, {})}
 
     def fit(self, data: pd.DataFrame, *, threads: int | None = None) -> Fit:
-        return fit(data, **self._planned() | self.fit_arguments(), threads=threads)
+        """With `by`, each group is fitted apart, and the fits are joined."""
+        arguments: dict[str, Any] = self._planned() | self.fit_arguments() | {"threads": threads}
+        return (
+            fit_groups(data, self.by, **arguments).joined() if self.by else fit(data, **arguments)
+        )
 
     def inspect(self, data: pd.DataFrame) -> Inspection:
         taken = signature(inspect).parameters
