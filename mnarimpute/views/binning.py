@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mnarimpute.arrays import Flags, Floats
+from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.errors import require_count, require_type
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
@@ -20,6 +20,8 @@ SHAPE = 6  # a distribution shows its shape once it has this many times `min_row
 GRID = 48
 TRIMMED = 0.002  # of the rows, at each end
 PADDING = 0.05  # of the range, and more in a small sample, where the ends hide more
+STRAY = 0.1  # of a full bin; a bin with less holds only the odd imputed value
+ALIKE = 3  # a sparse bin joins a run whose bins are at most so many times as full
 SKEWED = 8  # a range of this many interquartile ranges calls for a logarithmic axis
 
 
@@ -71,6 +73,11 @@ class WeightedRows:
         """Which rows of the table have this column imputed."""
         return np.bincount(self.incomplete.gap_rows(name), minlength=len(self.weights)) > 0
 
+    def imputed_share(self, name: Hashable) -> float:
+        """Of the weight of the rows that have the item or a gap in it."""
+        gaps = self.gaps(name)
+        return float(self.weights @ gaps / (self.weights @ (gaps | ~np.isnan(self.numbers(name)))))
+
     def observed(self, *names: Hashable) -> Points:
         values = np.array([self.numbers(name) for name in names])
         kept = ~np.isnan(values).any(axis=0) & (self.weights > 0)
@@ -90,6 +97,10 @@ class WeightedRows:
     def enough(self, points: Points, times: int = 2) -> bool:
         """Whether there are so many `times` `min_rows` rows."""
         return bool(points.known.sum(axis=1).mean() >= times * self.min_rows)
+
+    def drawable(self, name: Hashable) -> bool:
+        """Whether an item has enough answers for its distribution to be drawn."""
+        return self.enough(self.observed(name), SHAPE if self.is_numeric(name) else 2)
 
     def common_ranks(self, weights: Floats) -> list[int]:
         """The components to show. A weight is a draw, so it must stand for twice `min_rows`."""
@@ -198,15 +209,37 @@ def _marks(unit: float, reach: float, leading: list[int], every: int = 1) -> Flo
 
 
 def histogram(points: Points, scale: AxisScale, bins: int, min_rows: int) -> Floats:
-    """The weighted share in each bin. Sparse bins are merged, and share their weight evenly."""
+    """The weighted share in each bin, with none where there are no values.
+
+    Sparse bins that adjoin are merged, and share their weight evenly. What is still too sparse
+    goes to the nearest bin that is drawn. If none can be, all shares are zero.
+    """
     rows, shares = points.tally(scale.bins(np.nan_to_num(points.values[0]), bins), bins)
-    runs, run, held = np.zeros(bins, int), 0, 0.0
+    if min_rows == 1:
+        return shares
+    runs = _full_runs(rows, min_rows)
+    if not (drawn := np.flatnonzero(runs >= 0)).size:
+        return np.zeros(bins)
+    nearest = drawn[np.abs(np.arange(bins)[:, None] - drawn).argmin(axis=1)]
+    mass, widths = np.bincount(runs[nearest], shares), np.bincount(runs[drawn])
+    return np.where(runs >= 0, mass[runs] / np.maximum(widths[runs], 1), 0)
+
+
+def _full_runs(rows: Floats, min_rows: int) -> Ints:
+    """For each bin, a number for its run of bins that holds `min_rows` rows; −1 if it is in none."""
+    runs, start = np.full(len(rows), -1), 0
     for place, count in enumerate(rows):
-        runs[place], held = run, held + count
-        if held >= min_rows:
-            run, held = run + 1, 0.0
-    runs = np.minimum(runs, max(run - 1, 0))  # what is left over joins the last full run
-    return np.asarray((np.bincount(runs, shares) / np.bincount(runs))[runs])
+        if count < STRAY * min(rows.max(), min_rows):
+            start = place + 1
+        elif rows[start : place + 1].sum() >= min_rows:
+            start = place if count >= min_rows else start  # a full bin keeps its own weight
+            runs[start : place + 1], start = start, place + 1
+    rising = [(place + 1, place) for place in range(len(rows) - 1)]
+    for place, beside in [*rising, *(pair[::-1] for pair in rising[::-1])]:
+        height = rows[runs == runs[beside]].mean()
+        if runs[place] < 0 <= runs[beside] and ALIKE * rows[place] >= height:
+            runs[place] = runs[beside]
+    return runs
 
 
 def density(points: Points, across: AxisScale, up: AxisScale, min_rows: int) -> Floats:

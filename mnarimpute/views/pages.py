@@ -6,7 +6,7 @@ import jinja2
 from markupsafe import Markup
 
 from mnarimpute.phrases import counted, printable
-from mnarimpute.views.wording import number, percent, term_in_words
+from mnarimpute.views.wording import exact_percent, number, percent, term_as_heading, term_in_words
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("mnarimpute.views"),
@@ -15,7 +15,8 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {f.__name__: f for f in (counted, number, percent, printable, term_in_words)}
+_WORDING = counted, exact_percent, number, percent, printable, term_as_heading, term_in_words
+_TEMPLATES.filters |= {own.__name__: own for own in _WORDING}
 _TEMPLATES.filters["svg"] = lambda plot: Markup(plot.svg())  # matplotlib escapes the text within
 _TEMPLATES.filters["thousands"] = "{:,}".format
 

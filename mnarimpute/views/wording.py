@@ -1,17 +1,24 @@
-"""Numbers, terms and scenarios as a reader would say them."""
+"""Numbers, terms and conditions as a reader would say them."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+import re
+from collections.abc import Callable, Hashable
 from decimal import Decimal
-from numbers import Real
 
-from mnarimpute.inference.terms import Term
+from mnarimpute.inference import Regression
+from mnarimpute.inference.terms import Levels, Term
 from mnarimpute.phrases import level_label, printable
-from mnarimpute.scenarios.kinds import Reweight, Scale, Scenario, Shift, Tilt, as_list
 from mnarimpute.sensitivity import TippingGrid, TippingPoint
 
 _SUFFIXES = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")]
 _WORDS = [(1e12, " trillion"), (1e9, " billion"), (1e6, " million")]
+_SIGNS = {"==": "is", "!=": "is not", ">=": "is at least", "<=": "is at most"}
+_SIGNS |= {">": "is above", "<": "is below", "&": "and", "|": "or"}
+_FAMILIES = {
+    "gaussian": ("linear", ""),
+    "binomial": ("logistic", ", and are in log odds"),
+    "poisson": ("Poisson", ", and are in log rates"),
+}
 
 
 def number(value: float, error: float = 0.0) -> str:
@@ -87,69 +94,106 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if math.isfinite(share) else "–"
 
 
+def exact_percent(share: float) -> str:
+    """A share with the digits that show a small change.
+
+    >>> exact_percent(0.3561), exact_percent(0.00478)
+    ('35.6%', '0.48%')
+    """
+    return f"{number(round(100 * share, 2))}%"
+
+
+def levels_in_words(levels: Levels) -> str:
+    return " and ".join(f"{name} is {level_label(level)}" for name, level in levels)
+
+
 def term_in_words(term: Hashable) -> str:
-    """A pooled table's term as a phrase.
+    """A pooled table's term as a phrase. A kind of term that has no words keeps its label.
 
     >>> term_in_words(Term.of("total", "revenue", ["revenue"], domain=[("region", "N")]))
-    'the total of revenue where region=N'
+    'the total of revenue where region is N'
     """
-    if not isinstance(term, Term) or term.statistic in ("quantile", "coefficient"):
+    if not isinstance(term, Term) or term.statistic not in _STATISTICS:
         return printable(term)
-    opening = {"proportion": "share with", "ratio": "ratio"}.get(term.statistic)
-    domain = ", ".join(f"{name}={level_label(level)}" for name, level in term.domain)
-    where = domain and f" where {domain}"
-    return printable(f"the {opening or term.statistic + ' of'} {term.subject}{where}")
+    where = f" where {levels_in_words(term.domain)}" if term.domain else ""
+    return printable(f"the {_STATISTICS[term.statistic](term)}{where}")
 
 
-def scenario_in_words(scenario: Scenario | Sequence[Scenario]) -> str:
-    """What a scenario assumes of nonrespondents.
+def term_as_heading(term: Hashable) -> str:
+    words = term_in_words(term)
+    return capitalised(words.removeprefix("the ")) if words != printable(term) else words
 
-    >>> scenario_in_words(Scale("revenue", 1.2, rows="unit"))
-    'Missing revenue is 20% higher than under MAR, for those who answered nothing.'
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def coefficient_name(term: Term) -> str:
+    """Without the prefix that tells its model from others."""
+    formula = re.escape(getattr(term.estimand, "formula", ""))
+    return re.sub(rf"^{formula}( \(\w+\))?: ", "", term.subject)
+
+
+def quantity_in_words(quantity: str) -> str:
+    """One that the sampler monitors.
+
+    >>> quantity_in_words("sd(pay)")
+    'the SD of imputed pay'
     """
-    parts = [_assumption(part) + _whom(part) + "." for part in as_list(scenario)]
-    return printable(" ".join(parts)) or "Nonrespondents are like respondents who resemble them."
+    found = re.fullmatch(r"(mean|sd)\((.*)\)", quantity)
+    return f"the {found[1].replace('sd', 'SD')} of imputed {found[2]}" if found else quantity
 
 
-def _assumption(scenario: Scenario) -> str:
-    match scenario:
-        case Scale(factor=Real() as factor):
-            return _moved(scenario, f"{abs(float(factor) - 1) * 100:.4g}%", float(factor) > 1)
-        case Shift(delta=Real() as delta):
-            size = abs(float(delta))  # one that was typed is exact in a few digits
-            shown = f"{size:,.15g}" if float(f"{size:.6g}") == size else number(size)
-            return _moved(scenario, shown, float(delta) > 0)
-        case Tilt() if isinstance(gamma := scenario.gamma, Real) and abs(float(gamma)) < 50:
-            names = " or ".join(map(printable, scenario.columns))
-            cause, size = f"Each unit of {names}", 1.0
-            if scenario.level is not None:
-                cause = f"Having {names} = {printable(scenario.level)}"
-            elif scenario.log:
-                cause, size = f"Doubling {names}", math.log(2)
-            return f"{cause} multiplies the odds of nonresponse by {_ratio(size * float(gamma))}"
-        case Reweight(multiply=Mapping() as by_rank) if not scenario.uncertain:
-            changes = ", ".join(f"rank {k} × {c:.3g}" for k, c in by_rank.items())
-            return f"Nonrespondents fall into the ranked components with other weights: {changes}"
-        case Reweight(top=float(share), factor=Real() as factor) if not scenario.uncertain:
-            which = "largest" if scenario.origin == "minimum" else "most extreme"
-            return f"The {which} {share:.0%} of units weigh {factor:.3g} times as much as under MAR"
-    return repr(scenario)
+def model_in_words(term: Hashable) -> str:
+    """The regression that a coefficient belongs to; nothing for another term."""
+    if not isinstance(model := getattr(term, "estimand", None), Regression):
+        return ""
+    response, _, predictors = (_bare(side).strip() for side in model.formula.partition("~"))
+    family, scale = _FAMILIES[model.family]
+    return printable(
+        f"Coefficients for {response} come from a {family} regression on {predictors}{scale}. "
+        "That of a level compares it with the reference level."
+    )
 
 
-def _ratio(log_ratio: float) -> str:
-    """exp of it, with the digits that tell it from 1."""
-    ratio = math.exp(log_ratio)
-    return f"{float(f'{ratio - 1:.3g}') + 1:,.12g}" if 0.5 < ratio < 2 else number(ratio)
+def condition_in_words(text: str) -> str:
+    """A condition of the expression language, with its signs spelt out.
+
+    >>> condition_in_words("`job grade` != 'A' and age >= 20")
+    'job grade is not A and age is at least 20'
+    """
+
+    def spelt(found: re.Match[str]) -> str:
+        return f" {_SIGNS[found[3]]} " if found[3] else found[2] or ""
+
+    return re.sub(r"""(['"`])(.*?)\1|\s*([<>=!]=|[<>&|])\s*""", spelt, text)
 
 
-def _moved(scenario: Scale | Shift, amount: str, up: bool) -> str:
-    names = ", ".join(map(printable, scenario.columns))
-    verb = "is" if len(scenario.columns) == 1 else "are each"
-    cut = ", cut at the bounds" * (scenario.at_bound == "cut")
-    return f"Missing {names} {verb} {amount} {'higher' if up else 'lower'} than under MAR{cut}"
+def _bare(formula: str) -> str:
+    """Part of a formula, without the calls that only say how to code a column."""
+    return re.sub(r"\b[CI]\(([^(),]*)(,([^()]|\([^()]*\))*)?\)", r"\1", formula).replace("`", "")
 
 
-def _whom(scenario: Scenario) -> str:
-    rows = {"unit": ", for those who answered nothing", "item": ", for those who answered in part"}
-    where = f", where {scenario.where}" if isinstance(scenario.where, str) else ", in chosen rows"
-    return rows.get(scenario.rows, "") + where * (scenario.where is not None)
+def _coefficient(term: Term) -> str:
+    name = re.sub(r"\[(?:T\.)?(.*?)\](?=:|$)", r" = \1", _bare(coefficient_name(term)))
+    response = _bare(getattr(term.estimand, "formula", "").partition("~")[0]).strip()
+    model = f" (model {term.subject.removesuffix(': ' + coefficient_name(term))})"
+    told_apart = _bare(model) * (coefficient_name(term) != term.subject)
+    what = "intercept" if name == "Intercept" else f"coefficient of {name.replace('==', '=')}"
+    return f"{what} for {response or term.columns[0]}{told_apart}"
+
+
+def _quantile(term: Term) -> str:
+    name, _, share = term.subject.rpartition(", ")
+    return f"median of {name}" if share == "0.5" else f"{100 * float(share):g}% quantile of {name}"
+
+
+_STATISTICS: dict[str, Callable[[Term], str]] = {
+    "mean": lambda term: f"mean of {term.subject}",
+    "total": lambda term: f"total of {term.subject}",
+    "sum": lambda term: f"sum of {term.subject}",
+    "ratio": lambda term: f"ratio of {' to '.join(map(str, term.columns))}",
+    "proportion": lambda term: f"share with {term.columns[0]} = {level_label(term.level)}",
+    "quantile": _quantile,
+    "coefficient": _coefficient,
+}

@@ -1,59 +1,62 @@
 """The Shiny app. It hands out confidential rows, so it answers only this machine's own pages."""
 
+import secrets
 import socket
-import tempfile
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import uvicorn
-from shiny import App, Inputs, reactive, render, req, ui
+from shiny import App, Inputs, Outputs, Session, reactive, render, ui
+from starlette.applications import Starlette
 from starlette.datastructures import Headers
-from starlette.responses import PlainTextResponse
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from mnarimpute.errors import MnarImputeError, SettingError, require_count
-from mnarimpute.inference import Estimand, Regression
-from mnarimpute.inference.terms import Term
-from mnarimpute.phrases import printable
-from mnarimpute.sensitivity.reach import enters
-from mnarimpute.table.files import write_completed
+from mnarimpute.inference import Estimand
 from mnarimpute.views import plots
-from mnarimpute.views.explorer.state import (
-    CURRENT,
-    LONGEST_NAME,
-    MOST_KEPT,
-    REACH,
-    WHOM,
-    ExplorerState,
-    ScenarioResult,
-    free_name,
-    scenario_at,
-    term_table,
-)
+from mnarimpute.views.binning import SHAPE
+from mnarimpute.views.explorer.controls import WHOM
+from mnarimpute.views.explorer.kept import CURRENT, LONGEST_NAME
+from mnarimpute.views.explorer.results import ScenarioResult, comparison, term_rows, untested
+from mnarimpute.views.explorer.state import ExplorerState, chosen
+from mnarimpute.views.forest import forest as laid_out
+from mnarimpute.views.messages import error_in_words, warning_in_words
 from mnarimpute.views.pages import fill
-from mnarimpute.views.report import write_report
-from mnarimpute.views.wording import is_share, number, scenario_in_words, value_of
+from mnarimpute.views.plots.canvas import NARROW
+from mnarimpute.views.wording import is_share, model_in_words
 
 HOST = "127.0.0.1"
-Entry = TypeVar("Entry")
 
 
 @contextmanager
 def on_loopback(state: ExplorerState, port: int) -> Iterator[str]:
     """Run the app in a thread, since a notebook's own event loop is taken."""
     require_count("port", port, 0, 65_535)
-    body = fill("explorer.html", state=state, reach=REACH, whom=WHOM, longest_name=LONGEST_NAME)
+    body = fill(
+        "explorer.html",
+        state=state,
+        whom=WHOM,
+        longest_name=LONGEST_NAME,
+        is_share=is_share,
+        members=[state.components.described(item) for item in state.items],
+        warnings=list(map(warning_in_words, state.fit.warnings)),
+        visit=secrets.token_hex(8),  # settings stored for another server are not this one's
+    )
     head = ui.head_content(
         ui.tags.title("mnarimpute explorer"),
         ui.tags.meta(name="viewport", content="width=device-width, initial-scale=1"),
         ui.tags.link(rel="icon", href="data:,"),
     )
-    app = _own_pages_only(App(ui.TagList(head, ui.HTML(body)), partial(_serve, state)))
+    page = App(ui.TagList(head, ui.HTML(body)), partial(_serve, state, reactive.value(0)))
+    files = Route("/download/{kind}", partial(_download, state), methods=["POST"])
+    app = _own_pages_only(Starlette(routes=[files, Mount("/", page)]))
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
@@ -61,7 +64,9 @@ def on_loopback(state: ExplorerState, port: int) -> Iterator[str]:
             f"Cannot listen on port {port}: {error.strerror}. Choose another, or 0 for any."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or small replies wait 40 ms
-    config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=1)
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, timeout_graceful_shutdown=1, ws_ping_interval=None
+    )  # a long report would outlast a ping
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     with listener:
@@ -90,132 +95,114 @@ def _own_pages_only(app: ASGIApp) -> ASGIApp:
     return checked
 
 
-def _serve(state: ExplorerState, input: Inputs) -> None:
-    """Each browser tab has its own sliders and its own kept scenarios."""
-    kept, mar = reactive.value(dict(state.given)), {"MAR": state.mar}
+async def _download(state: ExplorerState, request: Request) -> Response:
+    """On the event loop, as all else is: matplotlib and the warning filters are not thread-safe."""
+    try:
+        name, contents = state.download(request.path_params["kind"], await request.json())
+    except (MnarImputeError, ValueError) as error:
+        return PlainTextResponse(error_in_words(error), 400)
+    return Response(contents, headers={"File-Name": name}, media_type="application/octet-stream")
+
+
+def _serve(
+    state: ExplorerState, edits: reactive.Value[int], input: Inputs, _: Outputs, session: Session
+) -> None:
+    """Each browser tab has its own sliders. `edits` counts the changes to the kept scenarios."""
 
     def term() -> tuple[Hashable, Estimand]:
-        return _chosen(state.terms, input.term())
+        return chosen(state.terms, input.estimate())
+
+    def item() -> Hashable:
+        return chosen(state.items, input.focus())
 
     def pair() -> list[Hashable]:
-        names = state.rows.numeric_columns(_chosen(state.items, input.item()))
-        req(len(names) > 1)
-        return names[:2]
+        """The item and another numeric column, if there is enough to draw."""
+        names = state.rows.numeric_columns(item())[:2]
+        enough = len(names) > 1 and state.rows.enough(state.rows.observed(*names), SHAPE)
+        return names if enough and item() in names else []
 
     @reactive.calc
-    def imputed() -> ScenarioResult:
-        scenario = scenario_at(state.sliders, input.positions(), input.whom())
-        return state.impute(scenario) if scenario else state.mar
-
-    @reactive.calc
-    def problem() -> str | None:
+    def imputed() -> ScenarioResult | str:
         try:
-            imputed().pooled(term()[1])
+            return state.result(input.settings())
         except MnarImputeError as error:
             return str(error)
-        return None
 
-    def moved() -> dict[str, ScenarioResult]:
-        """The sliders' scenario, unless it is MAR or out of reach."""
-        return {} if problem() or imputed() is state.mar else {CURRENT: imputed()}
+    @reactive.calc
+    def current() -> ScenarioResult | str:
+        """The sliders' result, or why there is none."""
+        try:
+            if isinstance(result := imputed(), ScenarioResult):
+                result.pooled(term()[1])
+        except MnarImputeError as error:
+            return error_in_words(error)
+        return result
+
+    def beside_mar() -> dict[str, ScenarioResult]:
+        moved = isinstance(now := current(), ScenarioResult) and now is not state.mar
+        return {"MAR": state.mar} | ({CURRENT: now} if moved else {})  # type: ignore[dict-item]
+
+    def tables() -> dict[str, Any]:
+        return {name: own.imputations for name, own in beside_mar().items()}
 
     @render.ui
     def summary() -> ui.HTML:
-        values = {} if problem() else _summary(state.mar, imputed(), *term())
-        return ui.HTML(fill("summary.html", problem=problem(), **values))
+        now = current()
+        values = {"problem": now} if isinstance(now, str) else comparison(state.mar, now, *term())
+        return ui.HTML(fill("summary.html", turn=input.turn(), term=term()[0], **values))
+
+    @render.ui
+    def meaning() -> ui.HTML:
+        if isinstance(now := current(), str):
+            return ui.HTML("")
+        shifts = state.components.shifts(now.imputations.scenarios)
+        said = {
+            "achieved": " ".join([*shifts, *now.achieved(item())]),
+            "model": model_in_words(term()[0]),
+        }
+        warnings = [*untested(state.mar, term()[0]), *now.warnings(term()[1])]
+        return ui.HTML(fill("meaning.html", now=now, warnings=warnings, **said))
 
     @render.ui
     def forest() -> ui.HTML:
-        return ui.HTML(plots.forest(term_table(mar | kept() | moved(), *term())).svg())
+        edits()
+        rows = term_rows({"MAR": state.mar} | state.kept.results | beside_mar(), *term())
+        drawn = rows["estimate"].notna()["MAR"] and laid_out(term()[0], rows)
+        return ui.HTML(fill("estimates.html", plot=drawn))
 
     @render.ui
-    def distribution() -> ui.HTML:
-        shown = {name: own.imputations for name, own in (mar | moved()).items()}
-        return ui.HTML(plots.distributions(shown, [_chosen(state.items, input.item())]).svg())
+    def pictures() -> ui.HTML:
+        drawn = [plots.distributions(tables(), [item()], min_rows=1, width=NARROW)]
+        drawn += [plots.contours(tables(), *pair(), min_rows=1, together=True)] if pair() else []
+        return ui.HTML("".join(f"<figure>{plot.svg()}</figure>" for plot in drawn))
 
     @render.ui
-    def contours() -> ui.HTML:
-        shown = {name: own.imputations for name, own in (moved() or mar).items()}
-        return ui.HTML(plots.contours(shown, *pair()).svg())
+    def members() -> ui.HTML:
+        parts = [part for own in tables().values() for part in own.scenarios]
+        whom, described = parts[0].rows if parts else "all", state.components.described(item())
+        before, after = (state.components.shares(own, whom) for own in ([], parts))
+        shares = {"before": before, "after": after, "moved": (before != after).any()}
+        return ui.HTML(
+            fill(
+                "members.html",
+                components=described,
+                item=item(),
+                numeric=state.rows.is_numeric(item()),
+                **shares,
+            )
+        )
 
     @render.ui
-    def components() -> ui.HTML:
-        return ui.HTML(plots.components(state.fit, pair(), min_rows=1).svg())
+    def ellipses() -> ui.HTML:
+        return ui.HTML(plots.components(state.fit, pair(), min_rows=1).svg() if pair() else "")
 
     @render.ui
     def kept_list() -> ui.HTML:
-        words = {name: scenario_in_words(own.imputations.scenarios) for name, own in kept().items()}
-        return ui.HTML(fill("kept.html", kept=words, most=MOST_KEPT))
+        edits()
+        return ui.HTML(fill("kept.html", kept=state.kept, longest_name=LONGEST_NAME))
 
     @reactive.effect
-    @reactive.event(input.keep)
-    def _keep() -> None:
-        if moved() and isinstance(input.keep(), str) and len(kept()) < MOST_KEPT:
-            kept.set({**kept(), free_name(printable(input.keep()), kept()): moved()[CURRENT]})
-
-    @reactive.effect
-    @reactive.event(input.drop)
-    def _drop() -> None:
-        dropped = _chosen(list(kept()), input.drop())
-        kept.set({name: result for name, result in kept().items() if name != dropped})
-
-    def to_save() -> dict[str, ScenarioResult]:
-        """Without the sliders' scenario if it has just been kept under a name."""
-        return kept() | {n: own for n, own in moved().items() if own not in kept().values()}
-
-    @render.download_link(filename="study.toml")
-    def study() -> Iterator[str]:
-        yield state.study(mar | to_save())
-
-    @render.download_link(filename="report.html")
-    def report() -> Iterator[bytes]:
-        name, estimand = term()
-        write = partial(
-            write_report,
-            state.fit,
-            scenarios={key: own.imputations.scenarios for key, own in to_save().items()} or None,
-            estimand=sorted(state.estimands, key=lambda own: own is not estimand),
-            headline=None if isinstance(estimand, Regression) else name,
-            m=state.shared.m,
-            rng=state.shared.seed,
-        )
-        yield _written("report.html", write)
-
-    @render.download_link(filename=lambda: "completed.csv" if moved() else "completed-MAR.csv")
-    def completed() -> Iterator[bytes]:
-        tables = moved().get(CURRENT, state.mar).imputations
-        yield _written("completed.csv", lambda path: write_completed(path, tables.original, tables))
-
-
-def _written(name: str, write: Callable[[Path], None]) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        write(Path(folder, name))
-        return Path(folder, name).read_bytes()
-
-
-def _chosen(entries: Sequence[Entry], position: Any) -> Entry:
-    """The entry at a position that the page sent; anything else is ignored."""
-    by_position = {str(k): entry for k, entry in enumerate(entries)}
-    req(isinstance(position, str) and position in by_position)
-    return by_position[position]
-
-
-def _summary(
-    mar: ScenarioResult, now: ScenarioResult, term: Hashable, estimand: Estimand
-) -> dict[str, Any]:
-    before, after = term_table({"mar": mar, "now": now}, term, estimand).to_dict("records")
-    change, error = after["estimate"] - before["estimate"], before["std_error"]
-    shown = partial(value_of, term, error=error)
-    size = f"{number(100 * change, 100 * error)} points" if is_share(term) else shown(change)
-    idle = isinstance(term, Term) and not enters(mar.imputations, [term])[0]
-    untested = [f"No imputed value enters {term}, so no slider can move it."] * idle
-    return {
-        "term": term,
-        "now": after,
-        "mar": before,
-        "shown": shown,
-        "change": "+" * (change > 0) + size,
-        "words": scenario_in_words(now.imputations.scenarios),
-        "departs": now is not mar,
-        "warnings": untested + list(dict.fromkeys(now.warnings)),
-    }
+    @reactive.event(input.request)
+    async def _act() -> None:
+        await session.send_custom_message("reply", state.act(input.request()))
+        edits.set(edits() + 1)

@@ -1,73 +1,53 @@
-"""What the explorer computes, apart from the page that shows it.
+"""What the explorer computes, apart from the page that shows it."""
 
-The browser sends slider positions alone. What each means is looked up here, so it can send no code.
-"""
-
-import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, TypeVar
 
-import numpy as np
-import pandas as pd
-
-from mnarimpute.errors import ScenarioError, SettingError
+from mnarimpute.errors import MnarImputeError, ScenarioError, SettingError
 from mnarimpute.imputation.fitted import Fit
-from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.inference import Estimand
-from mnarimpute.inference.analysis import estimands_in
+from mnarimpute.inference.analysis import estimands_in, prefix_of
+from mnarimpute.inference.terms import Term
 from mnarimpute.notices import recording
-from mnarimpute.phrases import printable
-from mnarimpute.scenarios.kinds import MAR, Reweight, Scale, Scenario, Shift, Tilt, as_list
-from mnarimpute.scenarios.tilting import heavy_tails
-from mnarimpute.sensitivity.comparing import BASELINE, stacked
-from mnarimpute.sensitivity.ladder import ladder
-from mnarimpute.sensitivity.shared import Scenarios, SharedDraws, terms_in
+from mnarimpute.scenarios.kinds import MAR, Reweight, Scenario, as_list
+from mnarimpute.sensitivity import tipping_point
+from mnarimpute.sensitivity.reach import OutOfPlayError
+from mnarimpute.sensitivity.shared import CRITERIA, Scenarios, SharedDraws, terms_in
 from mnarimpute.sensitivity.sweeping import default_estimands
 from mnarimpute.streams import Seed
 from mnarimpute.study import study_of
-from mnarimpute.views.binning import WeightedRows, round_step
-from mnarimpute.views.wording import number, percent
+from mnarimpute.table.files import write_completed
+from mnarimpute.views.assumptions import scenario_in_words
+from mnarimpute.views.binning import WeightedRows
+from mnarimpute.views.components import Components
+from mnarimpute.views.explorer.controls import (
+    OUT_OF_STEP,
+    Settings,
+    controls_for,
+    is_number,
+    read_settings,
+    scenario_at,
+    settings_for,
+)
+from mnarimpute.views.explorer.kept import CURRENT, KeptScenarios
+from mnarimpute.views.explorer.results import ScenarioResult, term_rows
+from mnarimpute.views.messages import error_in_words
+from mnarimpute.views.report import write_report
+from mnarimpute.views.report.lead import is_intercept, items_by_risk
+from mnarimpute.views.wording import capitalised, is_share, number, value_of
 
-CURRENT = "On the sliders"
-MOST_KEPT, LONGEST_NAME = 20, 80
-REACH = 10  # positions run from −REACH to REACH, and 0 is MAR
-RATIOS = [1.1, 1.25, 1.5, 1.75, 2, 2.5, 3, 4, 6, 10]
-WHOM = {"all": "All who have gaps", "unit": "Unit nonrespondents", "item": "Item nonrespondents"}
-
-_STEPS = range(-REACH, REACH + 1)
-_FACTORS = [*(1 / ratio for ratio in RATIOS[::-1]), 1, *RATIOS]
-_TIMES = [*(f"÷ {ratio:g}" for ratio in RATIOS[::-1]), "× 1", *(f"× {ratio:g}" for ratio in RATIOS)]
-
-
-class Slider(NamedTuple):
-    label: str
-    hint: str
-    values: Sequence[float]
-    shown: Sequence[str]
-    item: Hashable | None = None
-    make: Callable[..., Scenario] | None = None  # None for a component, which has its rank
-    rank: int = 0
-
-
-class ScenarioResult:
-    """One scenario's imputations, and the estimates asked of them so far."""
-
-    def __init__(self, imputations: Imputations) -> None:
-        self.imputations, self.warnings = imputations, list(imputations.warnings)
-        self._pooled: dict[int, pd.DataFrame] = {}
-
-    def pooled(self, estimand: Estimand) -> pd.DataFrame:
-        if id(estimand) not in self._pooled:
-            with recording() as notes:
-                self._pooled[id(estimand)] = self.imputations.pool(estimand)
-            self.warnings += notes
-        return self._pooled[id(estimand)]
+Entry = TypeVar("Entry")
+BEYOND = 3  # how many times a slider's reach a search goes
 
 
 class ExplorerState:
-    """One fit with its sliders, its terms, and its results under MAR and the given scenarios."""
+    """One fit with its controls, its terms, and its results under MAR and the kept scenarios.
+
+    Every request states all the settings that it is about, so none can see stale ones.
+    """
 
     def __init__(
         self,
@@ -77,7 +57,7 @@ class ExplorerState:
         m: int,
         rng: Seed,
     ) -> None:
-        self.fit, self.rows = fit, WeightedRows(fit)
+        self.fit, self.rows = fit, WeightedRows(fit, min_rows=1)
         self.shared = SharedDraws.of(fit, m, fit.seed if rng is None else rng)
         self.items = self.rows.items_with_gaps
         if not self.items:
@@ -88,99 +68,139 @@ class ExplorerState:
             raise SettingError("The explorer takes estimands such as Mean('y'), not a function.")
         self.mar = self.impute(MAR())
         self.terms = [(t, own) for own in self.estimands for t in terms_in(self.mar.pooled(own))]
-        self.given: dict[str, ScenarioResult] = {}
+        self.components = Components(fit, self.rows)
+        self.controls = controls_for(fit, self.rows, self.components.shares())
+        self.kept = KeptScenarios()
         for name, scenario in scenarios.items():
             if as_list(scenario):
-                self.given[free_name(str(name), self.given)] = self.impute(scenario)
-        self.sliders = [*component_sliders(fit, self.rows)]
-        self.sliders += [own for item in self.items for own in item_sliders(fit, self.rows, item)]
+                own = settings_for(self.controls, scenario)
+                self.kept.add(str(name), self.impute(scenario), own)
         with suppress(ScenarioError):  # load the kernels now, so that the first move is quick too
             self.impute(Reweight(multiply={1: 2}))
 
     def impute(self, scenario: Scenarios) -> ScenarioResult:
         return ScenarioResult(self.shared.impute(scenario))
 
+    def result(self, message: Any) -> ScenarioResult:
+        """Under the settings that the page sent. An error is in words."""
+        parts = scenario_at(self.controls, read_settings(self.controls, message))
+        try:
+            return self.impute(parts) if parts else self.mar
+        except MnarImputeError as error:
+            raise ScenarioError(error_in_words(error, parts)) from None
+
     def item_of(self, estimand: Estimand) -> int:
         """The position of the item that the plots and sliders turn to."""
         read = estimand.columns(self.fit.data.columns)
         return next((self.items.index(name) for name in read if name in self.items), 0)
+
+    def first_term(self) -> int:
+        """The position of a term of the item most at risk."""
+        order = [self.items.index(name) for name in items_by_risk(self.shared, self.rows)]
+        keys = [(is_intercept(term), order.index(self.item_of(own))) for term, own in self.terms]
+        return keys.index(min(keys))
+
+    def act(self, request: Any) -> dict[str, Any]:
+        """Do what a button asks. The reply has a message, and may have new settings."""
+        try:
+            match request:
+                case {"do": "keep", "name": str(name), "settings": sent}:
+                    settings = read_settings(self.controls, sent)
+                    return {"message": self.kept.keep(name, self.result(sent), settings)}
+                case {"do": "rename", "key": key, "name": str(name)}:
+                    return {"message": self.kept.rename(key, name)}
+                case {"do": "remove", "key": key}:
+                    return {"message": self.kept.remove(key)}
+                case {"do": "undo"}:
+                    return {"message": self.kept.undo()}
+                case {"do": "restore", "key": key} if (own := self.kept.entry(key)).settings:
+                    message = f"“{own.name}” is on the sliders."
+                    return {"message": message, "settings": own.settings._asdict()}
+                case {"do": "solve", "threshold": goal, "on": str(on)} if is_number(goal):
+                    return self._solve(request, goal, on)
+            raise SettingError(OUT_OF_STEP)
+        except MnarImputeError as error:
+            return {"message": error_in_words(error), "failed": True}
+
+    def _solve(self, request: Mapping[str, Any], goal: float, on: str) -> dict[str, Any]:
+        """Find the value of one control that takes the term to a threshold; the others stay."""
+        settings = read_settings(self.controls, request.get("settings"))
+        term, estimand = chosen(self.terms, request.get("term"))
+        place = chosen(range(len(self.controls)), request.get("control"))
+        control, goal, tried = self.controls[place], goal / (100 if is_share(term) else 1), []
+        unit, (first, *_, last) = control.unit, control.stops
+
+        def at(value: float) -> Settings:
+            return settings._replace(values=settings.values | {place: value})
+
+        def family(parameter: float) -> list[Scenario]:
+            tried.extend(parts := scenario_at(self.controls, at(unit.typed(parameter))))
+            return parts
+
+        if control.group.isdecimal() and unit.sign != "×":
+            first, last = max(BEYOND * first, unit.least), BEYOND * last
+        search = {"threshold": goal, "on": on, "term": term, "m": self.shared.m}
+        search |= {"within": (unit.parameter(first), unit.parameter(last)), "points": 7}
+        try:
+            with recording():
+                point = tipping_point(self.fit, family, estimand, rng=self.shared.seed, **search)
+        except OutOfPlayError:
+            raise ScenarioError(f"{control.label} does not move this estimate.") from None
+        except MnarImputeError as error:
+            raise ScenarioError(error_in_words(error, tried)) from None
+        error = term_rows({"MAR": self.mar}, term, estimand)["std_error"].iloc[0]
+        what, target = capitalised(CRITERIA[on]), value_of(term, goal, error=error)
+        if point.value is None:
+            low, high = (number(unit.typed(k)) + unit.sign for k in point.curve.index[[0, -1]])
+            reach = value_of(term, point.curve[on].min(), point.curve[on].max(), error=error)
+            raise ScenarioError(
+                f"{what} does not reach {target}. With {control.label} from {low} to {high}, "
+                f"it runs from {reach}."
+            )
+        found = at(float(f"{unit.typed(point.value):.4g}"))
+        words = scenario_in_words(scenario_at(self.controls, found))
+        return {"message": f"{what} reaches {target} here. {words}", "settings": found._asdict()}
+
+    def download(self, kind: str, request: Any) -> tuple[str, bytes]:
+        """The name and the contents of a file, for the settings in the request."""
+        if not isinstance(request, dict):
+            raise SettingError(OUT_OF_STEP)
+        now, results = self.result(request.get("settings")), self.kept.results
+        if now is not self.mar and not self.kept.name_of(now):
+            results[CURRENT] = now
+        if kind == "study":
+            return "study.toml", self.study({"MAR": self.mar} | results).encode()
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "completed-MAR.csv" if now is self.mar else "completed.csv")
+            if kind == "report":
+                path = Path(folder, "report.html")
+                self._report(path, results, *chosen(self.terms, request.get("term")))
+            else:
+                write_completed(path, now.imputations.original, now.imputations)
+            return path.name, path.read_bytes()
+
+    def _report(
+        self, path: Path, results: Mapping[str, ScenarioResult], term: Hashable, estimand: Estimand
+    ) -> None:
+        assert isinstance(term, Term)
+        write_report(
+            self.fit,
+            path,
+            scenarios={name: own.imputations.scenarios for name, own in results.items()} or None,
+            estimand=self.estimands,
+            headline=prefix_of(estimand, self.estimands) + term,
+            m=self.shared.m,
+            rng=self.shared.seed,
+        )
 
     def study(self, results: Mapping[str, ScenarioResult]) -> str:
         scenarios = {name: own.imputations.scenarios for name, own in results.items()}
         m, seed = self.shared.m, self.shared.seed
         return study_of(self.fit, scenarios, self.estimands, m=m, rng=seed).text()
 
-    def why_no_study(self) -> str | None:
-        """A study file cannot state all that Python can, such as a function in `where`."""
-        try:
-            self.study(self.given)
-        except SettingError as error:
-            return str(error)
-        return None
 
-
-def term_table(
-    results: Mapping[str, ScenarioResult], term: Hashable, estimand: Estimand
-) -> pd.DataFrame:
-    """One term under each scenario, as from `compare`."""
-    return stacked({name: own.pooled(estimand).reindex([term]) for name, own in results.items()})
-
-
-def free_name(wished: str, kept: Mapping[str, ScenarioResult]) -> str:
-    """A name that no other scenario has."""
-    stem = " ".join(wished.split())[:LONGEST_NAME] or f"Scenario {len(kept) + 1}"
-    names = [stem, *(f"{stem} ({k})" for k in range(2, len(kept) + 4))]
-    return next(name for name in names if name not in (*kept, "MAR", CURRENT, BASELINE))
-
-
-def component_sliders(fit: Fit, rows: WeightedRows) -> Iterator[Slider]:
-    table = fit.components()
-    j = next((j for j, name in enumerate(fit.items) if rows.is_numeric(name)), 0)
-    for rank, (weight, centre) in enumerate(table.iloc[:, [0, 2 + j]].to_numpy(object), 1):
-        typical = number(centre) if isinstance(centre, float) else printable(centre)
-        hint = f"{percent(weight)} · {typical} {printable(fit.items[j])}"
-        yield Slider(f"Rank {rank}", hint, _FACTORS, _TIMES, rank=rank)
-
-
-def item_sliders(fit: Fit, rows: WeightedRows, item: Hashable) -> Iterator[Slider]:
-    """Shift, scale and tilt for a number; for a category, the odds of one level."""
-    logs = [math.log(factor) for factor in _FACTORS]
-    usual = next(ladder(rows.incomplete, item)).scenario
-    if isinstance(usual, Tilt) and usual.level is not None:
-        hint = f"odds of {printable(usual.level)}"
-        yield Slider("Tilt", hint, logs, _TIMES, item, partial(Tilt, item, level=usual.level))
-        return
-    observed = rows.observed(item).values.ravel()
-    # Half the central range is the SD of a normal column, and a few giants do not inflate it.
-    spread = float(np.ptp(np.quantile(observed, [0.16, 0.84])) / 2 or observed.std() or 1)
-    if rows.is_numeric(item):
-        deltas = [float(f"{k * round_step(spread / REACH / 1.5):.6g}") for k in _STEPS]
-        shown = ["+" * (delta > 0) + number(delta) for delta in deltas]
-        yield Slider("Shift", "in its own units", deltas, shown, item, partial(Shift, item))
-        factors = [(20 + k) / 20 for k in _STEPS]
-        shown = [f"{'+' * (k > 0)}{number(5 * k)}%" for k in _STEPS]
-        yield Slider("Scale", "in percent", factors, shown, item, partial(Scale, item))
-    heavy = any(heavy_tails(fit.predictive, item))
-    log = bool(observed.min() >= 0 and observed.any() and (heavy or isinstance(usual, Scale)))
-    if log:  # an amount spans many doublings, so the steps are small
-        ratios = [1 + abs(k) / 20 for k in _STEPS]
-        gammas = [math.copysign(math.log2(r), k) for k, r in zip(_STEPS, ratios, strict=True)]
-        shown = [f"{'÷' if k < 0 else '×'} {r:g}" for k, r in zip(_STEPS, ratios, strict=True)]
-        hint = "odds of nonresponse per doubling"
-        yield Slider("Tilt", hint, gammas, shown, item, partial(Tilt, item, log=True))
-    elif not heavy:
-        unit = round_step(1.5 * spread if rows.is_numeric(item) else spread)
-        hint, gammas = f"odds of nonresponse per {number(unit)}", [value / unit for value in logs]
-        yield Slider("Tilt", hint, gammas, _TIMES, item, partial(Tilt, item))
-
-
-def scenario_at(sliders: Sequence[Slider], positions: Any, whom: Any) -> list[Scenario]:
-    """The scenario that the browser's message stands for."""
-    if not (isinstance(positions, list | tuple) and len(positions) == len(sliders)):
-        raise SettingError("The page and the explorer are out of step. Reload the page.")
-    if not all(type(k) is int and k in _STEPS for k in positions) or whom not in list(WHOM):
-        raise ScenarioError("The page sent a setting that it does not have. Reload the page.")
-    moved = [(s, s.values[k + REACH]) for s, k in zip(sliders, positions, strict=True) if k]
-    multiply = {slider.rank: value for slider, value in moved if slider.rank}
-    parts = [slider.make(value, rows=whom) for slider, value in moved if slider.make]
-    return [Reweight(multiply=multiply, rows=whom), *parts] if multiply else parts
+def chosen(entries: Sequence[Entry], position: Any) -> Entry:
+    """The entry at a position that the page sent."""
+    if position not in [str(place) for place in range(len(entries))]:
+        raise SettingError(OUT_OF_STEP)
+    return entries[int(position)]

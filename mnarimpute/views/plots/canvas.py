@@ -32,6 +32,7 @@ COLOURS = [BLUE, ORANGE, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 DASHES = ["-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1))]
 MARKERS = "oDs^vP"
 INK, MUTED, GREY, PALE = "#1f2933", "#616e7c", "#c3cad2", "#edf0f3"
+NARROW = 4.2  # inches of a figure that can be read on a phone
 SIZE, WIDTH, LINE = 9, 9.0, 0.2  # points of text; inches of a full figure and of a line of text
 
 _STYLE: Any = {
@@ -100,8 +101,9 @@ def panels(
 def finished(figure: Plot, keys: Mapping[Any, Any], *notes: str, right: float = 0.25) -> Plot:
     """Put a legend of `keys` above and the notes below, and make room for every label."""
     (width, height), axes = figure.get_size_inches(), figure.axes
+    lines = [shortened(note, width) for note in notes if note]
     labels = [shortened(key, min(3.4, width - 0.8)) for key in keys]
-    sizes, head, foot = [text_width(label) + 0.55 for label in labels], 0.0, LINE * any(notes)
+    sizes, head, foot = [text_width(label) + 0.55 for label in labels], 0.0, LINE * len(lines)
     if keys:
         across = len(keys) if sum(sizes) < width - 0.1 else max(int(width / max(sizes)), 1)
         head = math.ceil(len(keys) / across) * LINE + 0.1
@@ -120,8 +122,7 @@ def finished(figure: Plot, keys: Mapping[Any, Any], *notes: str, right: float = 
     figure.subplots_adjust(*edges, (left + right) / inside, (top + bottom) * rows / height)
     for ax in axes:  # in a PNG, hinting makes text up to 5% wider than measured
         ax.set_title(shortened(ax.get_title("left"), 0.95 * inside, bold=True))
-    note = shortened(" ".join(filter(None, notes)), width)
-    figure.text(0.1 / width, 0.06 / total, note, size=SIZE - 1, color=MUTED)
+    figure.text(0.1 / width, 0.06 / total, "\n".join(lines), size=SIZE - 1, color=MUTED)
     return figure
 
 

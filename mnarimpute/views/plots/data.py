@@ -34,16 +34,21 @@ _CIRCLE = np.sqrt(2 * np.log(2)) * np.exp(2j * np.pi * np.linspace(0, 1, 49))
 
 
 @styled()
-def gaps(fit: Fit, *, min_rows: int = MIN_ROWS) -> Plot:
-    """The commonest patterns of gaps among the items, with the weighted share of each."""
+def gaps(fit: Fit, *, min_rows: int = MIN_ROWS, width: float | None = None) -> Plot:
+    """The commonest patterns of gaps among the items, with the weighted share of each.
+
+    With a `width` in inches, only as many are drawn as fit.
+    """
     rows = WeightedRows(fit, min_rows)
     missing = np.column_stack([rows.gaps(name) for name in fit.items])
     examples, pattern = distinct_rows(missing)
     counts, shares = np.bincount(pattern), np.bincount(pattern, rows.weights) / rows.weights.sum()
-    shown = [k for k in np.argsort(-shares) if counts[k] >= min_rows][:MOST_PATTERNS]
-    rest, names = np.delete(shares, shown), [canvas.shortened(n, 2.4) for n in fit.items]
-    names = names[:MOST_ITEMS]
-    width = max(max(map(canvas.text_width, names)) + 0.62 * len(shown) + 0.6, 4.5)
+    names = [canvas.shortened(n, width / 3 if width else 2.4) for n in fit.items[:MOST_ITEMS]]
+    margins = max(map(canvas.text_width, names)) + 0.6
+    column = canvas.text_width(f"{max(counts.max(), 1000):,}") + 0.1
+    most = min(int((width - margins) / column), MOST_PATTERNS) if width else MOST_PATTERNS
+    shown = [k for k in np.argsort(-shares) if counts[k] >= min_rows][:most]
+    rest, width = np.delete(shares, shown), width or max(margins + 0.62 * len(shown), 4.5)
     figure, (ax,) = canvas.panels([""], 0.21 * len(names), width)
     if shown:
         cells = missing[examples[shown], :MOST_ITEMS].T
@@ -59,22 +64,32 @@ def gaps(fit: Fit, *, min_rows: int = MIN_ROWS) -> Plot:
         canvas.say(ax, "Too few rows to show")
     others = f"Not shown: {counted(len(rest), 'rarer pattern')}, {percent(rest.sum())} in all."
     keys = {"Answered": Patch(color=GREY), "Missing": Patch(color=ORANGE)}
+    keys = keys if shown else {}
     notes = others if len(rest) else "", first_of(MOST_ITEMS, len(fit.items), "items")
     return finished(figure, keys, *notes)
 
 
 @styled()
-def distributions(imputations: Imputed, items: Names = None, *, min_rows: int = MIN_ROWS) -> Plot:
+def distributions(
+    imputations: Imputed,
+    items: Names = None,
+    *,
+    min_rows: int = MIN_ROWS,
+    width: float | None = None,
+) -> Plot:
     """Each item's observed values against its imputed ones, under one scenario or a dict of them.
 
     By default the first 12 items are drawn. Every distribution is weighted and sums to 100%.
+    `width` is in inches.
     """
     named, rows = _by_name(imputations, min_rows)
     variables = rows.codebook.variables
     names = column_names(items, variables, "the plot") or rows.items[:MOST_PANELS]
     levels = max(len(variables[n].support.atoms) * (not rows.is_numeric(n)) for n in names)
-    height = max(1.5 if len(names) > 2 else 2.4, 0.3 * min(levels, MOST_LEVELS + 1))
-    figure, axes = canvas.panels(names, height)
+    height = max(1.5 if len(names) > 2 or width else 2.4, 0.3 * min(levels, MOST_LEVELS + 1))
+    figure, axes = canvas.panels(names, height, width)
+    lines: set[int] = set()
+    sparse = False
     for ax, name in zip(axes, names, strict=True):
         observed, drawn = rows.observed(name), [rows.imputed(own, name) for own in named.values()]
         imputed = {  # a scenario that leaves the item alone would only hide the first
@@ -82,13 +97,17 @@ def distributions(imputations: Imputed, items: Names = None, *, min_rows: int = 
             for k, own in enumerate(drawn)
             if rows.enough(own) and not (k and np.array_equal(own.values, drawn[0].values, True))
         }
-        if rows.enough(observed, SHAPE if rows.is_numeric(name) else 2):
-            (_histograms if rows.is_numeric(name) else _shares)(ax, rows, name, observed, imputed)
+        if rows.drawable(name):
+            draw = _histograms if rows.is_numeric(name) else _shares
+            lines.update(shown := draw(ax, rows, name, observed, imputed))
+            sparse |= 0 not in shown and bool(rows.gaps(name).any())
         else:
             canvas.say(ax, "Too few answers to show")
-    keys = {n: Line2D([], [], **canvas.series(k, marked=levels > 0)) for k, n in enumerate(named)}
+    styles = {n: canvas.series(k, marked=levels > 0) for k, n in enumerate(named) if k in lines}
+    keys: dict[Any, Any] = {"Observed": Patch(color=GREY)} if any(a.axison for a in axes) else {}
+    keys |= {name: Line2D([], [], **style) for name, style in styles.items()}
     note = first_of(len(names), len(rows.items), "items") if items is None else ""
-    return finished(figure, {"Observed": Patch(color=GREY), **keys}, note)
+    return finished(figure, keys, note, "No line: too few gaps to draw." * sparse)
 
 
 def _by_name(imputations: Imputed, min_rows: int) -> tuple[dict[Any, Imputations], WeightedRows]:
@@ -102,7 +121,8 @@ def _by_name(imputations: Imputed, min_rows: int) -> tuple[dict[Any, Imputations
 
 def _histograms(
     ax: Axes, rows: WeightedRows, name: Hashable, observed: Points, imputed: dict[int, Points]
-) -> None:
+) -> list[int]:
+    """Return the lines that could be drawn."""
     samples = [points.values[0] for points in (observed, *imputed.values())]
     scale, rounding = (
         AxisScale.of(samples, rows.min_rows),
@@ -119,17 +139,19 @@ def _histograms(
         scale, bins = AxisScale(first * step, last * step, None), round(last - first)
     shares = binning.histogram(observed, scale, bins, rows.min_rows)
     ax.stairs(shares, scale.edges(bins), fill=True, color=GREY)
-    for k, points in imputed.items():
-        shares = binning.histogram(points, scale, bins, rows.min_rows)
+    lines = {k: binning.histogram(own, scale, bins, rows.min_rows) for k, own in imputed.items()}
+    lines = {k: shares for k, shares in lines.items() if shares.any()}
+    for k, shares in lines.items():
         ax.stairs(shares, scale.edges(bins), baseline=None, linewidth=1.5, **canvas.series(k))
     canvas.set_scale(ax.xaxis, scale, "")
     canvas.in_percent(ax.yaxis)
     ax.set_ylim(0, max(ax.get_ylim()[1], 0.04))
+    return list(lines)
 
 
 def _shares(
     ax: Axes, rows: WeightedRows, name: Hashable, observed: Points, imputed: dict[int, Points]
-) -> None:
+) -> list[int]:
     variable = rows.codebook.variables[name]
     atoms = variable.support.atoms
     counts = observed.tally(atoms[:-1].searchsorted(observed.values[0]), len(atoms))[0]
@@ -153,6 +175,7 @@ def _shares(
         ax.text(0.015, place - 0.02, text, size=canvas.SIZE - 1, va="bottom", transform=at)
     ax.set(ylim=(len(labels) - 0.45, -0.55), yticks=[], xlim=(0, 1.08 * ax.get_xlim()[1]))
     canvas.in_percent(ax.xaxis)
+    return list(imputed)
 
 
 @styled()
@@ -187,7 +210,7 @@ def components(
             canvas.label_curve(ax, str(rank), ellipse, size=7, bbox=ring)
     line, hidden = Line2D([], [], color=canvas.BLUE), len(weights) - len(ranks)
     note = f"Not shown: {counted(hidden, 'rarer component')}." if hidden else ""
-    keys = {"Respondents": Patch(color=SHADES[-1]), "Components, by rank": line}
+    keys = _keys_drawn(axes, {"Components, by rank": line} if ranks else {})
     return finished(figure, keys, note)
 
 
@@ -198,25 +221,46 @@ def contours(
     y: Hashable | None = None,
     *,
     min_rows: int = MIN_ROWS,
+    together: bool = False,
 ) -> Plot:
     """The imputed rows' density over the respondents', in a panel for each scenario of a dict.
 
-    The contours enclose 50%, 80% and 95% of the weighted rows.
+    The contours enclose 50%, 80% and 95% of the weighted rows. `together` draws one panel.
     """
     named, rows = _by_name(imputations, min_rows)
     spare = (name for name in rows.numeric_columns() if name not in (x, y))
     given = [next(spare, None) if name is None else name for name in (x, y)]
     pair, shown = _numeric(rows, [n for n in given if n is not None]), list(named)[:MOST_PANELS]
     imputed = [rows.imputed(named[name], *pair) for name in shown]
-    figure, axes = canvas.panels(shown, 2.1 if len(shown) > 2 else 2.4)
-    for ax, points in zip(axes, imputed, strict=True):
-        scales = _shade_respondents(ax, rows, pair, list(filter(rows.enough, imputed)))
-        if scales and rows.enough(points):
-            *grid, levels = _density_levels(points, scales, min_rows)
-            if len(levels):
-                ax.contour(*grid, levels, colors=ORANGE, linewidths=[0.7, 1.1, 1.7][-len(levels) :])
-    keys = {"Respondents": Patch(color=SHADES[-1]), "Imputed rows": Line2D([], [], color=ORANGE)}
-    return finished(figure, keys, first_of(len(shown), len(named), "scenarios"))
+    figure, axes = canvas.panels([""] if together else shown, 2.1 if len(shown) > 2 else 2.4)
+    keys: dict[Any, Any] = {}
+    scales, sparse = [], False
+    for k, (name, points) in enumerate(zip(shown, imputed, strict=True)):
+        ax = axes[0 if together else k]
+        if not (together and k):
+            scales = _shade_respondents(ax, rows, pair, list(filter(rows.enough, imputed)))
+        style = canvas.series(k) if together else {"color": ORANGE, "linestyle": "-"}
+        if scales and rows.enough(points) and _outline(ax, points, scales, min_rows, style):
+            keys[name if together else "Imputed rows"] = Line2D([], [], **style)
+        else:
+            sparse = True
+    notes = first_of(len(shown), len(named), "scenarios"), "No line: too few gaps." * sparse
+    return finished(figure, _keys_drawn(axes, keys), *notes)
+
+
+def _outline(
+    ax: Axes, points: Points, scales: list[AxisScale], min_rows: int, style: dict[str, Any]
+) -> bool:
+    *grid, levels = _density_levels(points, scales, min_rows)
+    if len(levels):
+        widths, dashes = [0.7, 1.1, 1.7][-len(levels) :], [style["linestyle"]]
+        ax.contour(*grid, levels, colors=style["color"], linewidths=widths, linestyles=dashes)
+    return bool(len(levels))
+
+
+def _keys_drawn(axes: Sequence[Axes], lines: dict[Any, Any]) -> dict[Any, Any]:
+    shaded = any(ax.axison for ax in axes)
+    return {"Respondents": Patch(color=SHADES[-1]), **lines} if shaded else {}
 
 
 def _numeric(rows: WeightedRows, columns: Names) -> list[Hashable]:

@@ -1,6 +1,7 @@
 """Plots of results: estimates by scenario, tipping points, plans, traces and screening."""
 
 from collections.abc import Hashable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,16 @@ from mnarimpute.sensitivity.shared import CRITERIA, terms_in
 from mnarimpute.sensitivity.sweeping import table_of
 from mnarimpute.views.plots import canvas
 from mnarimpute.views.plots.canvas import BLUE, INK, MUTED, ORANGE, Plot, finished, first_of, styled
-from mnarimpute.views.wording import is_share, number, threshold_of, value_of
+from mnarimpute.views.wording import (
+    capitalised,
+    is_share,
+    number,
+    quantity_in_words,
+    term_as_heading,
+    term_in_words,
+    threshold_of,
+    value_of,
+)
 
 MOST_PANELS, MOST_SCENARIOS, MOST_LINES, MOST_CHAINS = 6, 40, 12, 8
 BAND, TIPPED = "#cfe4f2", "#f8dcc6"
@@ -72,11 +82,14 @@ def forest(
 
 
 @styled()
-def tipping_curve(point: TippingPoint, parameter: str = "The scenario's parameter") -> Plot:
+def tipping_curve(
+    point: TippingPoint, parameter: str = "The scenario's parameter", *, width: float = 7
+) -> Plot:
     """The estimate and its interval, or the p-value, as a scenario's parameter changes."""
     require_type(point, TippingPoint, "Give the result of tipping_point")
     curve, x, tested = point.curve, point.curve.index.to_numpy(), point.on == "p_value"
-    figure, (ax,) = canvas.panels([f"p-value of {point.term}" if tested else point.term], 2.1, 7)
+    title = f"p-value of {term_in_words(point.term)}" if tested else term_as_heading(point.term)
+    figure, (ax,) = canvas.panels([title], 2.1, width)
     keys: dict[str, Any] = {}
     if tested:
         (keys["p-value"],) = ax.plot(x, curve["p_value"], color=BLUE)
@@ -96,12 +109,16 @@ def tipping_curve(point: TippingPoint, parameter: str = "The scenario's paramete
 
 
 @styled()
-def tipping_map(grid: TippingGrid, x: str = "First parameter", y: str = "Second parameter") -> Plot:
+def tipping_map(
+    grid: TippingGrid, x: str = "First parameter", y: str = "Second parameter", *, width: float = 6
+) -> Plot:
     """The quantity followed at each pair of two parameters, hatched where it has tipped."""
     require_type(grid, TippingGrid, "Give the result of tipping_grid")
     if min((values := grid.values).shape) < 2:
         raise SettingError("A map needs two or more values each way. tipping_curve draws one.")
-    figure, (ax,) = canvas.panels([f"{CRITERIA[grid.on].capitalize()} of {grid.term}"], 3.4, 6)
+    figure, (ax,) = canvas.panels(
+        [f"{CRITERIA[grid.on].capitalize()} of {term_in_words(grid.term)}"], 0.57 * width, width
+    )
     mesh = values.columns, values.index, np.ma.masked_invalid(values.to_numpy(float))
     known = grid.table.dropna(subset=grid.on)
     tips_above = ((known[grid.on] > grid.threshold) == known["tipped"]).all()
@@ -126,16 +143,18 @@ def tipping_map(grid: TippingGrid, x: str = "First parameter", y: str = "Second 
         "Tipped": Patch(facecolor=TIPPED, edgecolor=ORANGE, linewidth=0, hatch="//"),
         f"Threshold, {threshold_of(grid)}": Line2D([], [], color=INK),
     }
+    drawn = not known["tipped"].all(), known["tipped"].any(), known["tipped"].nunique() > 1
+    keys = dict(compress(keys.items(), drawn))
     return finished(figure, keys, "Blank areas are out of reach." if grid.unreached else "")
 
 
 @styled()
-def error_against_cost(plan: Plan) -> Plot:
+def error_against_cost(plan: Plan, *, width: float = 7) -> Plot:
     """The error expected under each scenario for each follow-up, with Monte Carlo error bars."""
     require_type(plan, Plan, "Give the result of plan_followup")
     every, terms = plan.table.index.unique("scenario"), plan.table["term"].unique()
-    subject = terms[0] if len(terms) == 1 else "the worst term"
-    figure, (ax,) = canvas.panels([f"Expected error in {subject}"], 2.6, 7)
+    subject = term_in_words(terms[0]) if len(terms) == 1 else "the worst term"
+    figure, (ax,) = canvas.panels([f"Expected error in {subject}"], 2.6, width)
     keys: dict[Hashable, Any] = {}
     for k, name in enumerate(every[:MOST_LINES]):
         own, style = plan.table.xs(name, level="scenario"), canvas.series(k, marked=True)
@@ -163,7 +182,8 @@ def traces(fit: Fit, quantities: Sequence[str] | None = None) -> Plot:
     require_type(fit, Fit, "Give the result of mnarimpute.fit")
     paths, run = fit.model.run.traces, fit.model.run.schedule
     names = several(quantities) or list(fit.diagnostics().sort_values("ess").index[:MOST_PANELS])
-    figure, axes = canvas.panels(names, 1.2)
+    titles = [capitalised(quantity_in_words(name).removeprefix("the ")) for name in names]
+    figure, axes = canvas.panels(titles, 1.2)
     for ax, name in zip(axes, names, strict=True):
         require_choice("quantities", name, paths)
         for k, path in enumerate(paths[name]):
@@ -176,17 +196,17 @@ def traces(fit: Fit, quantities: Sequence[str] | None = None) -> Plot:
 
 
 @styled()
-def screening(result: Screening, top: int = 20) -> Plot:
+def screening(result: Screening, top: int = 20, *, width: float = 7) -> Plot:
     """The `top` covariates by distance correlation, and what each selected one bears on."""
     require_type(result, Screening, "Give the result of screen")
     require_count("top", top, 1, 200)
     ranking = result.ranking.head(top)
-    figure, (ax,) = canvas.panels([""], 0.21 * len(ranking), 7)
+    figure, (ax,) = canvas.panels([""], 0.21 * len(ranking), width)
     kept, lengths = ranking.index.isin(result.selected), ranking["dcor"].fillna(0)
     bars = ax.barh(range(len(kept)), lengths, 0.7, color=np.where(kept, BLUE, canvas.GREY))
     targets = ranking["bears_on"].map(_BEARS).where(kept).fillna("")
     ax.bar_label(bars, [target and f"bears on {target}" for target in targets], size=8, padding=3)
-    canvas.name_rows(ax, [canvas.shortened(name, 2.6) for name in ranking.index])
+    canvas.name_rows(ax, [canvas.shortened(name, 0.37 * width - 0.4) for name in ranking.index])
     ax.set_xlabel("Distance correlation")
     keys = {"Selected": Patch(color=BLUE), "Left out": Patch(color=canvas.GREY)}
     return finished(figure, keys, first_of(top, len(result.ranking), "columns"), right=1.5)

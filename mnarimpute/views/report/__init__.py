@@ -2,35 +2,47 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mnarimpute.arguments import several
-from mnarimpute.errors import FileError, ScenarioError, SettingError, require_choice, require_type
+from mnarimpute.arrays import Floats
+from mnarimpute.errors import FileError, SettingError, require_choice, require_type
+from mnarimpute.errors import ScenarioError as ScenarioError
 from mnarimpute.followup import Plan
 from mnarimpute.imputation.fitted import Fit
-from mnarimpute.inference import Analysis, Mean, Total
+from mnarimpute.inference import Analysis
+from mnarimpute.inference import Mean as Mean
+from mnarimpute.inference import Total as Total
 from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.inference.terms import Term
-from mnarimpute.notices import recording
-from mnarimpute.scenarios.kinds import MAR, Scale, as_list
+from mnarimpute.notices import Notice, recording
+from mnarimpute.scenarios.kinds import MAR, as_list
+from mnarimpute.scenarios.kinds import Scale as Scale
+from mnarimpute.scenarios.kinds import describe as describe
 from mnarimpute.selection.screening import Screening
-from mnarimpute.sensitivity import Sweep, TippingGrid, TippingPoint, compare, sweep, tipping_point
-from mnarimpute.sensitivity.comparing import BASELINE, named
-from mnarimpute.sensitivity.ladder import ladder
+from mnarimpute.sensitivity import Sweep, TippingGrid, TippingPoint, compare, sweep
+from mnarimpute.sensitivity import tipping_point as tipping_point
+from mnarimpute.sensitivity.comparing import BASELINE as BASELINE
+from mnarimpute.sensitivity.comparing import named
+from mnarimpute.sensitivity.ladder import ladder as ladder
 from mnarimpute.sensitivity.reach import OutOfPlayError
 from mnarimpute.sensitivity.shared import Scenarios, SharedDraws, terms_in
 from mnarimpute.sensitivity.sweeping import default_estimands, joined
 from mnarimpute.streams import Seed
 from mnarimpute.table.files import atomic_file
+from mnarimpute.views.assumptions import scenario_in_words as scenario_in_words
 from mnarimpute.views.binning import MIN_ROWS, WeightedRows
-from mnarimpute.views.report.disclosure import rare_terms
-from mnarimpute.views.report.findings import Family, Findings, Tipping, by_scenario
+from mnarimpute.views.disclosure import withheld
+from mnarimpute.views.messages import error_in_words
+from mnarimpute.views.report.findings import Family, Findings, Tipping
+from mnarimpute.views.report.findings import by_scenario as by_scenario
+from mnarimpute.views.report.lead import default_tipping, items_by_risk, most_at_risk
 
-SWEPT_ITEMS = 6
+SWEPT_ITEMS, MOST_TERMS = 6, 200
 Tipped = TippingPoint | TippingGrid
 
 
@@ -46,6 +58,8 @@ def write_report(
     screening: Screening | None = None,
     headline: Hashable | None = None,
     title: str = "Nonresponse report",
+    source: str | None = None,
+    warnings: Sequence[Notice] = (),
     min_rows: int = MIN_ROWS,
     m: int = 20,
     rng: Seed = None,
@@ -64,8 +78,11 @@ def write_report(
             differ to take the headline estimate out of its MAR interval.
         plan: A result of `plan_followup` to include.
         screening: A result of `screen` to include.
-        headline: The term that the report opens with.
+        headline: The term that the report opens with. By default that of the first tipping point,
+            or else the one that the scenarios move by most standard errors.
         title: The report's heading.
+        source: The name of the survey's file, if the fit does not know it.
+        warnings: Those given while the `results` were computed, to be told with the others.
         min_rows: Nothing drawn or quoted stands for fewer rows. 1 holds nothing back.
         m: As for `Fit.impute`.
         rng: As for `Fit.impute`, but the seed is the fit's by default.
@@ -80,14 +97,12 @@ def write_report(
     if as_list(stated.get("MAR", [])):
         raise SettingError("The name 'MAR' is kept for missing at random. Choose another.")
     stated = {"MAR": MAR()} | {name: s for name, s in stated.items() if as_list(s)}
-    totals = {rule.total for rule in fit.constraints.rules}
-    items = sorted(rows.items_with_gaps, key=lambda name: name not in totals)
     usual, tips = default_estimands(fit, fit.items, rows.weighted), _tipping_results(tipping)
     estimand = usual if estimand is None else estimand
     with atomic_file(path) as draft:
         with recording() as notes:
             if results is None and scenarios is None:
-                swept = items[:SWEPT_ITEMS] if estimand == usual else None
+                swept = items_by_risk(shared, rows)[:SWEPT_ITEMS] if estimand == usual else None
                 with suppress(OutOfPlayError):  # the page then says that no scenario can move it
                     results = sweep(fit, estimand, items=swept, m=m, rng=shared.seed)
             if results is None:
@@ -96,26 +111,31 @@ def write_report(
                 [*results] if isinstance(results, Sequence) and results else [results]
             )
             table = _estimated_under_mar(joined(parts), shared, estimand)
+            unreached: dict[Hashable, str] = {}
             for part in parts:
-                stated |= part.ladder["scenario"].to_dict() if isinstance(part, Sweep) else {}
-                notes += (
-                    part.warnings + part.effects
-                    if isinstance(part, Sweep)
-                    else part.attrs.get("warnings", [])
-                )
+                if isinstance(part, Sweep):
+                    stated |= part.ladder["scenario"].to_dict()
+                    notes += part.warnings + part.effects
+                    for name, why in part.unreached.items():
+                        unreached[name] = error_in_words(why, as_list(stated[name]))
+                else:
+                    notes += part.attrs.get("warnings", [])
             require_choice("headline", headline, [None, *terms_in(table)])
-            withheld = rare_terms(terms_in(table), fit.data, min_rows)
-            table = table[~table.index.isin(withheld, "term")]
-            tips = [tip for tip in tips if not rare_terms([tip.result.term], fit.data, min_rows)]
-            wished = [tip.result.term for tip in tips] + _usual_terms(fit, items) * (
-                estimand == usual
-            )
-            headline = _headline(table, headline, wished)
-            if tipping is None and isinstance(headline, Term):
-                tips = _default_tipping(shared, rows, table, headline)
-        notes += [note for tip in tips for note in tip.result.warnings]
-        findings = Findings(shared, rows, table, stated, headline, len(withheld), tips, notes)
-        draft.write_text(render(findings, title, plan, screening), encoding="utf-8")
+            hidden = withheld(_estimates(table, tips, headline), shared, min_rows, MOST_TERMS)
+            table = table[~table.index.isin(list(hidden), "term")]
+            tips = [tip for tip in tips if tip.result.term not in hidden]
+            shown = {term: term for term in terms_in(table)}  # a label finds its Term
+            wished = [headline, *(tip.result.term for tip in tips)]
+            lead = next((shown[t] for t in wished if t in shown), most_at_risk(shared, table))
+            if tipping is None and isinstance(lead, Term):
+                tips = default_tipping(shared, rows, table, lead)
+        notes += [*warnings, *(note for tip in tips for note in tip.result.warnings)]
+        chosen = lead in wished
+        findings = Findings(
+            shared, rows, table, stated, lead, chosen, hidden, unreached, tips, notes
+        )
+        source = source or (fit.data.attrs.get("input") or {}).get("name")
+        draft.write_text(render(findings, title, source, plan, screening), encoding="utf-8")
 
 
 def _tipping_results(given: Any) -> list[Tipping]:
@@ -134,52 +154,27 @@ def _estimated_under_mar(
     known = table.index[table.index.isin(["MAR"], "scenario") & table["estimate"].notna()]
     if known.empty:
         raise SettingError("The results need a scenario named 'MAR', which the report opens with.")
-    if not table.attrs["terms"] and estimands_in(estimand):  # as when read back from a file
+    terms = table.attrs["terms"]
+    if not terms and estimands_in(estimand):  # as when read back from a file
         with recording():
-            table.attrs["terms"] = shared.impute(MAR()).pool(estimand).attrs["terms"]
+            terms = table.attrs["terms"] = shared.impute(MAR()).pool(estimand).attrs["terms"]
+    # Results that were brought along do not keep the warnings about their standard errors.
+    used = (terms[label].estimand for label in table.index.unique("term") if label in terms)
+    for own in {id(own): own for own in used if own}.values():
+        shared.impute(MAR()).pool(own)
     return table[table.index.isin(known.unique("term"), "term")]
 
 
-def _usual_terms(fit: Fit, items: list[Hashable]) -> list[Hashable]:
-    """Each item's mean, after its total if it is an amount, such as money and unlike a height."""
-    amounts = [n for n in items if isinstance(next(ladder(fit.incomplete, n)).scenario, Scale)]
-    terms = (Term.of(kind, str(name), [name]) for name in items for kind in ("total", "mean"))
-    return [term for term in terms if term.statistic == "mean" or term.columns[0] in amounts]
-
-
-def _headline(table: pd.DataFrame, asked: Hashable, wished: list[Hashable]) -> Hashable:
-    """The term asked for; or else, of those that some scenario moves, the first wished for."""
-    estimates = table.drop(BASELINE, level="scenario", errors="ignore")["estimate"]
-    moved = (estimates.groupby(level="term", sort=False).nunique() > 1).to_dict()
-    places = {term: place for place, term in enumerate(dict.fromkeys(wished))}
-    order = sorted(terms_in(table), key=lambda term: places.get(term, len(places)))
-    return max(order, key=lambda term: (term == asked, moved[term]), default=None)
-
-
-def _default_tipping(
-    shared: SharedDraws, rows: WeightedRows, table: pd.DataFrame, term: Term
-) -> list[Tipping]:
-    """How far a mean's or total's item must move for the estimate to leave its MAR interval."""
-    name: Any = term.columns[0]
-    movable = name in rows.items_with_gaps and rows.is_numeric(name)
-    if term.statistic not in ("mean", "total", "sum") or term.domain or not movable:
-        return []
-    steps: list[Any] = [rung.scenario for rung in ladder(rows.incomplete, name)]
-    low, high = steps[0], steps[-1]
-
-    def family(k: float) -> Any:
-        return replace(high, **{high.parameter: k})
-
-    with suppress(ScenarioError, SettingError):  # out of reach, or an interval without end
-        point = tipping_point(
-            shared.fit,
-            family,
-            Mean(name) if term.statistic == "mean" else Total(name),
-            threshold=by_scenario(table, term)["upper"]["MAR"],
-            within=(low.amount, 2 * high.amount - low.amount),
-            points=5,
-            m=shared.m,
-            rng=shared.seed,
-        )
-        return [Tipping(point, family, asked=False)]
-    return []
+def _estimates(
+    table: pd.DataFrame, tips: list[Tipping], headline: Hashable
+) -> dict[Hashable, Floats]:
+    """All the values of each term that the page may show, with those asked for first."""
+    values: dict[Hashable, list[float]] = {tip.result.term: [] for tip in tips}
+    for term in sorted(terms_in(table), key=lambda term: term != headline):
+        values.setdefault(term, [])
+    for (_, label), estimate in table["estimate"].dropna().to_dict().items():
+        values[label].append(estimate)
+    for result in (tip.result for tip in tips):
+        tried = result.table if isinstance(result, TippingGrid) else result.curve
+        values[result.term] += tried["estimate"].dropna().tolist()
+    return {term: np.array(own) for term, own in values.items()}

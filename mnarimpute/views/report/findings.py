@@ -12,12 +12,13 @@ from mnarimpute.errors import MnarImputeError
 from mnarimpute.notices import Notice
 from mnarimpute.phrases import counted, printable
 from mnarimpute.scenarios.effects import effects_among
-from mnarimpute.scenarios.kinds import OnItems, Reweight, Scale, Shift, as_list
+from mnarimpute.scenarios.kinds import OnItems, Reweight, Scale, Shift, as_list, describe
 from mnarimpute.sensitivity import BASELINE, TippingGrid, TippingPoint
-from mnarimpute.sensitivity.shared import CRITERIA, Scenarios, SharedDraws
+from mnarimpute.sensitivity.shared import CRITERIA, Scenarios, SharedDraws, terms_in
 from mnarimpute.views import wording
+from mnarimpute.views.assumptions import scenario_in_words
 from mnarimpute.views.binning import WeightedRows
-from mnarimpute.views.report.disclosure import disclosed
+from mnarimpute.views.messages import warning_in_words
 from mnarimpute.views.wording import number, percent, term_in_words, value_of
 
 Family = Callable[..., Scenarios]
@@ -37,9 +38,29 @@ class Findings(NamedTuple):
     table: pd.DataFrame  # by scenario and term, with "MAR" among them
     scenarios: dict[Hashable, Scenarios]
     headline: Hashable | None  # None when every term is withheld
-    withheld: int
+    chosen: bool  # by the user, and not for its risk
+    withheld: dict[Hashable, str]  # with the reason for each
+    unreached: dict[Hashable, str]  # scenarios, likewise
     tips: list[Tipping]
     warnings: list[Notice]
+
+    def name(self, scenario: Hashable) -> str:
+        """A scenario that was given no name is known by its words."""
+        own = self.scenarios.get(scenario, [])
+        unnamed = as_list(own) and str(scenario).startswith(describe(own))
+        return scenario_in_words(own).rstrip(".") if unnamed else printable(scenario)
+
+    def told(self, warning: str) -> str:
+        """A warning as the page may show it."""
+        terms = {term: term for term in terms_in(self.table)}
+        names = {str(name): self.name(name) for name in self.scenarios}
+        if isinstance(warning, Notice):
+            warning = warning.restated(lambda key, f: names.get(f, f) if key == "subject" else f)
+
+        def name(term: Hashable) -> str:
+            return term_in_words(terms[term]) if term in terms else "an estimate not shown here"
+
+        return warning_in_words(warning, self.rows.min_rows, name)
 
 
 class Card(NamedTuple):
@@ -64,18 +85,19 @@ def estimate_line(term: Hashable, under: pd.DataFrame, untested: str = "") -> li
     return [shown(mar["estimate"]), interval, untested or span, *shares]
 
 
-def headline_cards(
-    term: Hashable, under: pd.DataFrame, tips: list[Tipping], untested: str = "", min_rows: int = 1
-) -> Iterator[Card]:
-    """The MAR estimate, its range over the scenarios, and the first tipping point."""
-    (mar, interval, span, *_), estimates = estimate_line(term, under), under["estimate"]
+def headline_cards(found: Findings, untested: str = "") -> Iterator[Card]:
+    """The MAR estimate, its range over the scenarios, and its first tipping point."""
+    term, under = found.headline, by_scenario(found.table, found.headline)
+    tips = [tip for tip in found.tips if tip.result.term == term]
+    (mar, interval, span, imputed, _), estimates = estimate_line(term, under), under["estimate"]
     bounded = not np.isnan(under["lower"]["MAR"])
     precision = f"a 95% interval of {interval}" if bounded else "too few units for an interval"
     sentence = (
         f"If nonrespondents are like the respondents who resemble them (MAR), "
         f"{term_in_words(term)} is {mar}, with {precision}."
     )
-    yield Card("If missing at random", mar, sentence)
+    share = f" Imputed values make up {imputed} of what it rests on." * (imputed != "–")
+    yield Card("If missing at random", mar, sentence + share)
     if untested:
         sentence = f"{untested.capitalize()}, so this says nothing of its risk from nonresponse."
         yield Card("Across the scenarios", "Not tested", sentence)
@@ -84,23 +106,27 @@ def headline_cards(
         shown = partial(value_of, term, error=under["std_error"]["MAR"])
         sentence = (
             f"Over {counted(len(under), 'scenario')} for how nonrespondents may differ, it runs "
-            f"from {shown(estimates.min())} ({printable(low)}) to {shown(estimates.max())} "
-            f"({printable(high)})."
+            f"from {shown(estimates.min())} ({found.name(low)}) to {shown(estimates.max())} "
+            f"({found.name(high)})."
         )
         unmoved = "None of the scenarios tried moves it."
         yield Card("Across the scenarios", span, unmoved if low == high else sentence)
     if tips or (len(under) > 1 and bounded and not untested):
-        yield tipping_card(tips[0], min_rows) if tips else _first_to_tip(under)
+        yield tipping_card(tips[0], found.rows.min_rows) if tips else _first_to_tip(found, under)
 
 
-def _first_to_tip(under: pd.DataFrame) -> Card:
+def outside_interval(under: pd.DataFrame) -> pd.Series:
+    """One term's estimates that lie outside its MAR interval."""
+    estimates = under["estimate"]
+    return estimates[(estimates < under["lower"]["MAR"]) | (estimates > under["upper"]["MAR"])]
+
+
+def _first_to_tip(found: Findings, under: pd.DataFrame) -> Card:
     """Where no curve was traced, the scenarios themselves show what it takes."""
-    mar, estimates = under.to_dict("index")["MAR"], under["estimate"]
-    outside = estimates[(estimates < mar["lower"]) | (estimates > mar["upper"])]
-    if outside.empty:
+    if (outside := outside_interval(under)).empty:
         sentence = "The estimate stays inside its MAR interval under every scenario tried."
         return Card("Tipping point", "Not reached", sentence)
-    mildest = printable((outside - mar["estimate"]).abs().idxmin())
+    mildest = found.name((outside - under["estimate"]["MAR"]).abs().idxmin())
     sentence = f"The mildest scenario that takes it out of its MAR interval is “{mildest}”."
     return Card("Tipping point", f"{len(outside)} of {len(under)} scenarios", sentence)
 
@@ -109,7 +135,7 @@ def tipping_card(tip: Tipping, min_rows: int = 1) -> Card:
     """The finding, and what the scenario really did there. A map has that among the warnings."""
     card = _tipping_finding(tip)
     effects = effects_among(tip.result.warnings) if isinstance(tip.result, TippingPoint) else []
-    said = (disclosed(own, min_rows, ()) for own in effects)
+    said = (warning_in_words(own, min_rows) for own in effects)
     return card._replace(sentence=" ".join([card.sentence, *said]))
 
 
@@ -117,7 +143,7 @@ def _tipping_finding(tip: Tipping) -> Card:
     result = tip.result
     subject = term_in_words(result.term)
     quantity = subject if result.on == "estimate" else f"{CRITERIA[result.on]} for {subject}"
-    quantity = quantity[0].upper() + quantity[1:]
+    quantity = wording.capitalised(quantity)
     threshold = wording.threshold_of(result) if tip.asked else "the top of its MAR interval"
     if isinstance(result, TippingGrid):
         count = f"{result.table['tipped'].sum():,} of {len(result.table):,}"
@@ -131,7 +157,7 @@ def _tipping_finding(tip: Tipping) -> Card:
     cause = f"the scenario's parameter is {number(value, 10 * step)}"
     with suppress(MnarImputeError):  # rounding can take it out of the family's range
         if tip.family:
-            assumption = wording.scenario_in_words(tip.family(value)).rstrip(".")
+            assumption = scenario_in_words(tip.family(value)).rstrip(".")
             cause = assumption[0].lower() + assumption[1:]
     if result.value is None:
         side = "above" if result.curve[result.on].iloc[0] > result.threshold else "below"

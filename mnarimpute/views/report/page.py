@@ -1,41 +1,53 @@
 """Laying a report out as a page."""
 
 import platform
+import re
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mnarimpute.arrays import Flags
 from mnarimpute.errors import ScenarioError
 from mnarimpute.followup import Plan
 from mnarimpute.imputation.findings import column_summary, skips, unweighted
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
+from mnarimpute.inference.terms import Term
 from mnarimpute.mcmc import ESS, R_HAT
 from mnarimpute.notices import Notice
+from mnarimpute.phrases import counted, listing
 from mnarimpute.scenarios.effects import effects_among
 from mnarimpute.scenarios.kinds import as_list
 from mnarimpute.selection.screening import Screening
 from mnarimpute.sensitivity import BASELINE, TippingGrid, flags
 from mnarimpute.sensitivity.comparing import untouched
 from mnarimpute.sensitivity.shared import terms_in
-from mnarimpute.views import plots
+from mnarimpute.views import disclosure, plots
+from mnarimpute.views.assumptions import scenario_in_words
 from mnarimpute.views.binning import SHAPE, WeightedRows
+from mnarimpute.views.components import Components
+from mnarimpute.views.forest import Forest, forest
 from mnarimpute.views.pages import fill
-from mnarimpute.views.plots.canvas import Plot
-from mnarimpute.views.report import findings
-from mnarimpute.views.report.disclosure import disclosed
+from mnarimpute.views.plots.canvas import NARROW, Plot
+from mnarimpute.views.report import findings, response
 from mnarimpute.views.report.findings import Findings, Tipping, by_scenario, estimate_line
-from mnarimpute.views.wording import scenario_in_words
+from mnarimpute.views.report.lead import items_by_risk
+from mnarimpute.views.wording import condition_in_words, model_in_words, term_in_words
 
-FIRST_SCREEN_SCENARIOS, MOST_ITEMS = 12, 9
-MOST_TERMS, MOST_COLUMNS, MOST_CENTRES = 200, 300, 4
+FIRST_SCREEN_SCENARIOS, MOST_ITEMS, MOST_COLUMNS = 12, 8, 300
 PLOTTED_ROWS = 10_000  # imputed rows enough for a smooth plot, over all imputations
+_REASONS = {
+    disclosure.FEW: "for resting on fewer than {} answers",
+    disclosure.DOMINATED: "because one or two units make up nearly all of the sum",
+    disclosure.UNIFORM: "because all the answers are the same",
+    disclosure.DERIVED: "because a few units' answers would follow from the figures together",
+    disclosure.UNKNOWN: "because the report cannot tell which answers are behind them",
+}
 _FLAGS = {
     "dominates total": "A single imputed value makes up over a tenth of the total of {}.",
     "outside range": "Some nonrespondents lie beyond every respondent in {}, so their values are "
@@ -44,74 +56,111 @@ _FLAGS = {
 }
 
 
-def render(found: Findings, title: str, plan: Plan | None, screening: Screening | None) -> str:
+def render(
+    found: Findings, title: str, source: str | None, plan: Plan | None, screening: Screening | None
+) -> str:
     fit, rows, terms = found.shared.fit, found.rows, terms_in(found.table)
-    under, tried = by_scenario(found.table, found.headline), found.table.index.unique("scenario")
-    plotted, shown = _extreme_scenarios(found, under["estimate"]), set(terms)
-    scenarios, others = _assumptions(found)
-    notes = [disclosed(note, rows.min_rows, shown) for note in (*fit.warnings, *others)]
-    idle = untouched(found.table)
-    summary = column_summary(
-        fit.constraints, fit.arguments["columns"], fit.model.describe, rows.min_rows
-    )
-    unused, diagnostics = summary["role"] == "passed through", fit.diagnostics()
-    drawn = _plots_of_rows(found, plotted)
-    if terms:
-        drawn["forest"] = _forest(found, under["estimate"])
-    if screening:
-        drawn["screening"] = plots.screening(screening)
+    under, idle = by_scenario(found.table, found.headline), untouched(found.table)
+    plotted, (scenarios, others) = _extreme_scenarios(found, under["estimate"]), _assumptions(found)
+    notes = dict.fromkeys(map(found.told, (*fit.warnings, *others)))
+    read = [name for name in getattr(found.headline, "columns", ()) if name in rows.items]
+    items = list(dict.fromkeys([*read, *items_by_risk(found.shared, rows)]))
+    focus, diagnostics = (items or rows.items)[0], fit.diagnostics()
+    by_term = {term: by_scenario(found.table, term) for term in terms}
     return fill(
         "report.html",
         title=title,
+        source=source,
+        today=date.today(),
         fit=fit,
-        most_scenarios=FIRST_SCREEN_SCENARIOS,
-        most_items=MOST_ITEMS,
         found=found,
-        under=under,
-        plotted=list(plotted),
-        cards=terms
-        and list(
-            findings.headline_cards(
-                found.headline, under, found.tips, idle.get(found.headline, ""), rows.min_rows
-            )
-        ),
-        response=_response(rows),
-        estimates={
-            t: estimate_line(t, by_scenario(found.table, t), idle.get(t, ""))
-            for t in terms[:MOST_TERMS]
-        },
-        unweighted=unweighted(fit.incomplete, fit.design),
-        skips=skips(fit.incomplete, rows.min_rows),
-        more_terms=len(terms) - MOST_TERMS,
-        scenarios={name: words for name, words in scenarios.items() if name in tried},
+        cards=terms and list(findings.headline_cards(found, idle.get(found.headline, ""))),
+        model=model_in_words(found.headline),
+        forest=terms and _forest(found, under["estimate"]),
+        more_scenarios=len(under) > FIRST_SCREEN_SCENARIOS + 1,
+        estimates={t: estimate_line(t, own, idle.get(t, "")) for t, own in by_term.items()},
+        at_risk=[t for t, own in by_term.items() if len(findings.outside_interval(own))],
+        models=list(filter(None, dict.fromkeys(map(model_in_words, terms)))),
+        left_out=list(_left_out(found)),
+        scenarios=scenarios,
         uncertain=any(p.uncertain for s in found.scenarios.values() for p in as_list(s)),
-        tips=[
-            (findings.tipping_card(tip, rows.min_rows), _tipping_plot(tip)) for tip in found.tips
-        ],
-        plan=plan and (plan.reason, plots.error_against_cost(plan)),
-        components=_component_table(fit, rows),
-        notes=[*dict.fromkeys(notes), *_flagged_columns(plotted["MAR"])],
+        tips=[(findings.tipping_card(t, rows.min_rows), _tipping_plot(t)) for t in found.tips],
+        plan=plan and _plan(found, plan),
+        focus=focus,
+        components=Components(fit, rows).described(focus),
+        component_count=len(fit.ranked().weights),
+        notes=[*notes, *_flagged_columns(plotted["MAR"])],
         r_hat=diagnostics["r_hat"].max(),
         ess=diagnostics["ess"].min(),
         limits=(R_HAT, ESS),
         agreed=fit.model.run.unconverged().empty,
-        columns=summary[~unused | (unused.cumsum() <= MOST_COLUMNS)],
-        more_columns=unused.sum() - MOST_COLUMNS,
         versions={name: version(name) for name in ("mnarimpute", "numpy", "pandas", "numba")}
         | {"Python": platform.python_version()},
-        plots=drawn,
+        plots=_plots_of_rows(found, plotted, items or rows.items),
+        screening=screening and plots.screening(screening, width=NARROW),
+        **_response(fit, rows, focus),
+        **_reading(fit, rows.min_rows),
     )
+
+
+def _response(fit: Fit, rows: WeightedRows, focus: Hashable) -> dict[str, Any]:
+    answered, given = rows.incomplete.answered, ~np.isnan(rows.numbers(focus))
+    return {
+        "units": response.tally(rows, answered, ~answered),
+        "design_size": response.design_size(fit),
+        "by_item": response.by_item(rows),
+        "by_stratum": response.by_stratum(fit, rows, given, rows.gaps(focus)),
+    }
+
+
+def _reading(fit: Fit, min_rows: int) -> dict[str, Any]:
+    """How the table was read."""
+    columns = fit.arguments["columns"]
+    summary = column_summary(fit.constraints, columns, fit.model.describe, min_rows)
+    summary["notes"] = summary["notes"].str.replace("==", "=").str.replace("`", "")
+    unused, weights = summary["role"] == "passed through", unweighted(fit.incomplete, fit.design)
+    return {
+        "unweighted": weights and re.sub(r"give weights=.*", "the study should say so.", weights),
+        "skips": list(map(condition_in_words, skips(fit.incomplete, min_rows))),
+        "columns": summary[~unused | (unused.cumsum() <= MOST_COLUMNS)],
+        "more_columns": unused.sum() - MOST_COLUMNS,
+    }
+
+
+def _left_out(found: Findings) -> Iterator[str]:
+    """Terms are named only if that names no level."""
+    for reason in dict.fromkeys(found.withheld.values()):
+        terms = [term for term, own in found.withheld.items() if own == reason]
+        if reason == disclosure.UNLISTED:
+            yield f"{counted(len(terms), 'further estimate')} not listed."
+            continue
+        plain = all(isinstance(t, Term) and not (t.domain or t.levels) for t in terms)
+        names = f" ({listing(terms, 3, term_in_words)})" * (plain and reason != disclosure.UNKNOWN)
+        why = _REASONS[reason].format(found.rows.min_rows)
+        yield f"{counted(len(terms), 'estimate')}{names} withheld {why}."
+
+
+def _plan(found: Findings, plan: Plan) -> tuple[str, Plot]:
+    """A plan holds labels, which are put into words here."""
+    terms = {term: term_in_words(term) for term in terms_in(found.table)}
+    terms |= dict.fromkeys(found.withheld, "an estimate not shown here")
+    table = plan.table.rename(index=found.name, level="scenario")
+    plan = replace(plan, table=table.assign(term=table["term"].map(lambda t: terms.get(t, t))))
+    return plan.reason, plots.error_against_cost(plan, width=NARROW)
 
 
 def _assumptions(found: Findings) -> tuple[dict[Hashable, str], list[Notice]]:
     """Each scenario in words, with what it really did; and the warnings that are left."""
-    words = {name: scenario_in_words(own) for name, own in found.scenarios.items()}
+    tried = {*found.table.index.unique("scenario"), *found.unreached}
+    words = {name: scenario_in_words(s) for name, s in found.scenarios.items() if name in tried}
+    for name, why in found.unreached.items():
+        words[name] += f" Not run. {why}"
     names = {str(name): name for name in words}
     points = (tip.result for tip in found.tips if not isinstance(tip.result, TippingGrid))
     said = {own for point in points for own in effects_among(point.warnings)}
     for own in dict.fromkeys(effects_among(found.warnings)):
         if (subject := own.facts.get("subject")) in names:
-            words[names[subject]] += " " + disclosed(own.facts["notice"], found.rows.min_rows, ())
+            words[names[subject]] += " " + found.told(own.facts["notice"])
             said.add(own)
     return words, [own for own in found.warnings if own not in said]
 
@@ -124,7 +173,7 @@ def _extreme_scenarios(found: Findings, estimates: pd.Series) -> dict[Hashable, 
     ends = [estimates.idxmin(), estimates.idxmax()] if len(estimates) else []
     for name in dict.fromkeys(["MAR", *ends]):
         with suppress(ScenarioError):  # other draws than the table's may fall short of it
-            imputed[name] = few.impute(found.scenarios[name])
+            imputed[found.name(name)] = few.impute(found.scenarios[name])
     return imputed
 
 
@@ -132,60 +181,49 @@ def _flagged_columns(imputations: Imputations) -> Iterator[str]:
     """The flags on single imputations, told by column so that no row is named."""
     for flag, columns in flags(imputations).groupby("flag")["column"]:
         if text := _FLAGS.get(str(flag)):
-            yield text.format(", ".join(map(repr, columns.unique()))) + " flags() lists the rows."
+            yield text.format(", ".join(map(repr, columns.unique())))
 
 
-def _plots_of_rows(found: Findings, imputed: dict[Hashable, Imputations]) -> dict[str, Plot]:
+def _plots_of_rows(
+    found: Findings, imputed: dict[Hashable, Imputations], items: list[Hashable]
+) -> dict[str, Any]:
+    """Each plot is one panel, so that a narrow page can stack them. None is drawn empty."""
     fit, rows, least = found.shared.fit, found.rows, found.rows.min_rows
-    read = getattr(found.headline, "columns", ())[:1]
-    items = sorted(rows.items, key=lambda name: name not in read)[:MOST_ITEMS]
-    drawn = {
-        "gaps": plots.gaps(fit, min_rows=least),
-        "distributions": plots.distributions(imputed, items, min_rows=least),
+    filled = [n for n in items if rows.drawable(n) and rows.gaps(n).sum() >= 2 * least]
+    drawn: dict[str, Any] = {
+        "gaps": len(fit.items) > 1 and plots.gaps(fit, min_rows=least, width=NARROW),
+        "distributions": [
+            plots.distributions(imputed, [name], min_rows=least, width=NARROW)
+            for name in filled[:MOST_ITEMS]
+        ],
+        "undrawn": len(filled[MOST_ITEMS:]),
+        "sparse": [name for name in items if name not in filled and rows.gaps(name).any()],
+        "contours": None,
+        "components": None,
     }
-    numeric = rows.numeric_columns(*read)
-    if len(numeric) > 1 and rows.enough(rows.observed(*numeric[:2]), SHAPE):
-        drawn["contours"] = plots.contours(imputed, *numeric[:2], min_rows=least)
-        drawn["components"] = plots.components(fit, numeric[:3], min_rows=least)
+    pair = rows.numeric_columns(*items[:1])[:2]
+    if len(pair) > 1 and rows.enough(rows.observed(*pair), SHAPE):
+        drawn["components"] = plots.components(fit, pair, min_rows=least)
+        if rows.enough(rows.imputed(imputed["MAR"], *pair), SHAPE):
+            ends = dict(list(imputed.items())[:: max(len(imputed) - 1, 1)])
+            drawn["contours"] = plots.contours(ends, *pair, min_rows=least, together=True)
     # The mean of a few imputed cells could be one row's answer.
     safe = {q for q in fit.model.run.traces if not 0 < rows.gaps(q.columns[0]).sum() < least}
-    if slowest := [q for q in fit.diagnostics().sort_values("ess").index[:3] if q in safe]:
-        drawn["traces"] = plots.traces(fit, slowest)
-    return drawn
+    slowest = [q for q in fit.diagnostics().sort_values("ess").index[:2] if q in safe]
+    return drawn | {"traces": [plots.traces(fit, [quantity]) for quantity in slowest]}
 
 
-def _forest(found: Findings, estimates: pd.Series) -> Plot:
+def _forest(found: Findings, estimates: pd.Series) -> Forest:
     """The headline term from its lowest estimate up; of many scenarios, those that move it most."""
     distance = (estimates - estimates["MAR"]).abs().drop("MAR")
     shown = [*distance.nlargest(FIRST_SCREEN_SCENARIOS).index, "MAR"]
     order = [*estimates[estimates.index.isin(shown)].sort_values(kind="stable").index, BASELINE]
-    rows = [(name, found.headline) for name in order]
-    return plots.forest(found.table.loc[[row for row in rows if row in found.table.index]])
+    rows = [row for name in order if (row := (name, found.headline)) in found.table.index]
+    return forest(found.headline, found.table.loc[rows].droplevel("term").rename(found.name))
 
 
 def _tipping_plot(tip: Tipping) -> Plot:
     names = findings.parameter_names(tip)
     if isinstance(tip.result, TippingGrid):
-        return plots.tipping_map(tip.result, *names)
-    return plots.tipping_curve(tip.result, *names)
-
-
-def _response(rows: WeightedRows) -> dict[str, Any]:
-    """Counts of rows, and their weighted shares, for the units and for each item."""
-
-    def tally(answered: Flags, gaps: Flags) -> tuple[int, int, float, float]:
-        asked = answered | gaps
-        by_weight = rows.weights @ answered / (rows.weights @ asked or np.nan)
-        return answered.sum(), gaps.sum(), answered.sum() / max(asked.sum(), 1), float(by_weight)
-
-    items = {n: tally(~np.isnan(rows.numbers(n)), rows.gaps(n)) for n in rows.codebook.items}
-    return {"units": tally(rows.incomplete.answered, ~rows.incomplete.answered), "items": items}
-
-
-def _component_table(fit: Fit, rows: WeightedRows) -> dict[str, Any]:
-    # The columns are weight, norm and each item's centre, whatever the items are called.
-    table = fit.components()
-    places = [j for j, name in enumerate(fit.items) if rows.is_numeric(name)][:MOST_CENTRES]
-    cells = table.iloc[:, [0, *(2 + j for j in places)]].to_numpy(float)
-    lines = [(rank, cells[rank - 1]) for rank in rows.common_ranks(cells[:, 0])]
-    return {"names": [fit.items[j] for j in places], "lines": lines, "count": len(table)}
+        return plots.tipping_map(tip.result, *names, width=NARROW)
+    return plots.tipping_curve(tip.result, *names, width=NARROW)
