@@ -226,7 +226,7 @@ def histogram(points: Points, scale: AxisScale, bins: int, min_rows: int) -> Flo
 
 
 def _full_runs(rows: Floats, min_rows: int) -> Ints:
-    """For each bin, a number for its run of bins that holds `min_rows` rows; −1 if it is in none."""
+    """For each bin, the number of its run of bins that holds `min_rows` rows; −1 for none."""
     runs, start = np.full(len(rows), -1), 0
     for place, count in enumerate(rows):
         if count < STRAY * min(rows.max(), min_rows):

@@ -37,8 +37,8 @@ class Components:
     def __init__(self, fit: Fit, rows: WeightedRows) -> None:
         self.fit, self.rows, self.ranked = fit, rows, fit.ranked()
         items = [fit.incomplete.names.index(name) for name in fit.items]
-        self.open = fit.constraints.free[:, items].any(axis=1)
-        self.sample = fit.predictive.in_order(self.open, RAKED_ROWS)
+        drawn = np.asarray(fit.constraints.free[:, items].any(axis=1))
+        self.sample = fit.predictive.in_order(drawn, RAKED_ROWS)
         self.membership = np.zeros((0, len(self.ranked.weights)))
         if len(self.sample):
             self.membership = fit.predictive.membership(self.ranked.mixture, self.sample)
@@ -69,8 +69,8 @@ class Components:
 
     def shifts(self, parts: Sequence[Scenario]) -> Iterator[str]:
         """What became of the components that a scenario names, and why if that is little."""
-        named = [part for part in parts if isinstance(part, Reweight) and part.multiply]
-        for rank, factor in dict[int, Any](named[0].multiply or {}).items() if named else ():
+        forms: list[Any] = [part.multiply or {} for part in parts if isinstance(part, Reweight)]
+        for rank, factor in (pair for form in forms for pair in form.items()):
             before, after = (self.shares(own, parts[0].rows)[rank - 1] for own in ([], parts))
             span = f"from {exact_percent(before)} to {exact_percent(after)}"
             yield f"Rank {rank} goes {span} of the rows with gaps."
@@ -96,7 +96,8 @@ class Components:
         sizes = self.membership.sum(axis=0)
         described = sizes >= max(2 * self.rows.min_rows, 3)
         found: list[list[tuple[float, str]]] = [[] for _ in sizes]
-        for name in self.fit.covariates[:MOST_COVARIATES] if described.any() else ():
+        names = [n for n in self.fit.covariates if self.rows.codebook.design.get(n) != "weights"]
+        for name in names[:MOST_COVARIATES] if described.any() else ():
             contrasts = list(self._contrasts(name, self.membership / (sizes + 1e-300)))
             for own, *options in zip(found, *contrasts, strict=True):
                 own += sorted(options)[-1:]
@@ -118,5 +119,5 @@ class Components:
         for level, count in column.value_counts().head(MOST_COVARIATES).items():
             if count >= self.rows.min_rows:
                 has = column.isin([level]).to_numpy()
-                words = f"more often {label} = {printable(level)}"
+                words = f"often {label} = {printable(level)}"
                 yield [(share - has.mean(), words) for share in has @ within]

@@ -138,10 +138,10 @@ def quantity_in_words(quantity: str) -> str:
     """One that the sampler monitors.
 
     >>> quantity_in_words("sd(pay)")
-    'the SD of imputed pay'
+    'pay (imputed SD)'
     """
     found = re.fullmatch(r"(mean|sd)\((.*)\)", quantity)
-    return f"the {found[1].replace('sd', 'SD')} of imputed {found[2]}" if found else quantity
+    return f"{found[2]} (imputed {found[1].replace('sd', 'SD')})" if found else quantity
 
 
 def model_in_words(term: Hashable) -> str:

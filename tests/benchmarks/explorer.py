@@ -13,11 +13,11 @@ POSITIONS = [2, 5, -1, 7, 3, 9, 1, 4, 6]
 
 # Timed in the page, so that the driver's own delays stay out of it.
 MOVE = """async (slider, position) => {
-  const redrawn = ["summary", "forest", "distribution", "contours"].map((id) => new Promise(
+  const redrawn = ["summary", "forest", "pictures"].map((id) => new Promise(
     (done) => new MutationObserver((_, watcher) => done(watcher.disconnect()))
       .observe(document.getElementById(id), { childList: true })));
   const start = performance.now();
-  slider.value = position;
+  slider.value = 10 + position;
   slider.dispatchEvent(new Event("input"));
   await Promise.all(redrawn);
   await new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)));
@@ -34,9 +34,9 @@ def lines(shrink):
     with serving(mi.fit(table, progress=False, rng=1)) as address, sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(address)
-        page.wait_for_selector("#contours svg")
+        page.wait_for_selector("#pictures svg")
         for name in ("Rank 1", "Shift", "Scale", "Tilt"):
-            slider = page.locator(".slider:visible", has_text=name).first.locator("input")
+            slider = page.locator(".slider:visible", has_text=name).first.locator("[type=range]")
             times = []
             for position in POSITIONS:
                 times.append(slider.evaluate(MOVE, position))

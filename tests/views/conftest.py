@@ -1,4 +1,6 @@
+import html
 import os
+import re
 import shutil
 import warnings
 
@@ -10,6 +12,32 @@ from playwright.sync_api import sync_playwright
 import mnarimpute as mi
 
 SCRIPT, DOLLARS = "<script>window.hit=1</script>", "$x_$"
+SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("svg text")].map((text) => {
+  const { a, b } = text.getScreenCTM();
+  return parseFloat(getComputedStyle(text).fontSize) * Math.hypot(a, b);
+}))"""
+SPILT = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.outerHTML)"
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(fit, **options):
+        mi.write_report(fit, tmp_path / "report.html", **{"m": 3} | options)
+        return (tmp_path / "report.html").read_text(encoding="utf-8")
+
+    return write
+
+
+def words(markup, within=None):
+    if within:
+        markup = re.search(rf'<table id="{within}".*?>.*?</table>', markup, re.DOTALL)[0]
+    markup = re.sub(r"<style.*?</style>", "", markup, flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
+
+
+def listed(markup):
+    """The labels of the terms that a report shows."""
+    return list(map(html.unescape, re.findall(r'data-term="(.*?)"', markup)))
 
 
 @pytest.fixture(scope="session")

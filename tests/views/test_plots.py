@@ -172,8 +172,31 @@ def test_no_bin_stands_for_fewer_than_five_rows(values):
     scale = AxisScale.of([values[None]], 5)
     assert scale.low < scale.high
     shares = histogram(Points(values[None, None], np.ones(len(values))), scale, 12, 5)
-    assert shares.sum() == pytest.approx(1)
-    assert all(sum(run) * len(values) > 5 - 1e-9 for _, run in itertools.groupby(shares))
+    counts = np.bincount(scale.bins(values, 12), minlength=12)
+    assert shares.sum() == pytest.approx(1) or (counts.max() < 5 and not shares.any())
+    assert not shares[counts == 0].any()
+    runs = (sum(run) for height, run in itertools.groupby(shares) if height)
+    assert all(share * len(values) > 5 - 1e-9 for share in runs)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([[0.5] * 20 + [3.5] * 10], [2 / 3, 0, 0, 1 / 3, 0, 0]),  # nothing above the largest
+        ([[0.5] * 10] * 9 + [[0.5] * 6 + [1.5, 2.5, 4.5, 5.5]], [1, 0, 0, 0, 0, 0]),
+        ([[0.5] * 2 + [1.5] * 4 + [5.5] * 6], [0.25, 0.25, 0, 0, 0, 0.5]),
+    ],
+)
+def test_a_histogram_has_mass_only_where_values_are(values, expected):
+    points = Points(np.array([values]), np.ones(len(values[0])))
+    assert histogram(points, AxisScale(0, 6, None), 6, 5) == pytest.approx(expected)
+
+
+def test_a_legend_has_only_the_lines_that_are_drawn(hostile):
+    scenarios = {"MAR": mi.MAR(), "moves it": mi.Scale(DOLLARS, 2), "other": mi.Scale(SCRIPT, 2)}
+    imputed = {name: hostile.impute(own, m=2, rng=1) for name, own in scenarios.items()}
+    (legend,) = mi.plots.distributions(imputed, [DOLLARS]).legends
+    assert [text.get_text() for text in legend.texts] == ["Observed", "MAR", "moves it"]
 
 
 @pytest.mark.parametrize("skewed", [False, True])

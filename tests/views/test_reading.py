@@ -50,14 +50,14 @@ def test_the_report_opens_with_skips_and_an_unused_weight(staff, fit, tmp_path):
     assert "Estimates are unweighted. If 'finalwt'" in unweighted
     weighted = first_screen(fit, tmp_path / "r.html")
     assert "unweighted" not in weighted
-    assert f"'nights' ({(staff['shifts'] == 'no').sum()} cells left blank)" in weighted
+    assert f"nights ({(staff['shifts'] == 'no').sum()} cells left blank)" in weighted
 
 
 def test_the_explorer_opens(fit, page):
     with serving(fit, m=3) as address:
         page.goto(address)
-        page.wait_for_selector("#contours svg")
-        assert np.isfinite(float(page.get_attribute("#estimate", "data-value")))
+        page.wait_for_selector("#pictures svg")
+        assert np.isfinite(float(page.get_attribute("#value", "data-value")))
 
 
 def test_a_date_comes_back_as_it_was_also_in_new_rows_and_from_a_saved_fit(staff, fit, tmp_path):

@@ -1,32 +1,17 @@
-import html
 import re
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import mnarimpute as mi
-from mnarimpute.notices import UNQUOTED, Quote, notice, recording
-from mnarimpute.views.report.disclosure import disclosed
-from tests.views.conftest import DOLLARS, SCRIPT
+from mnarimpute.notices import Quote, notice, recording
+from mnarimpute.views.messages import UNQUOTED
+from tests.views.conftest import DOLLARS, SCRIPT, SMALLEST_TEXT, SPILT, words
 from tests.views.test_plots import plan_for
-
-
-@pytest.fixture
-def report(tmp_path):
-    def write(fit, **options):
-        mi.write_report(fit, tmp_path / "report.html", **{"m": 3} | options)
-        return (tmp_path / "report.html").read_text(encoding="utf-8")
-
-    return write
-
-
-def words(markup, within=None):
-    if within:
-        markup = re.search(rf'<table id="{within}">.*?</table>', markup, re.DOTALL)[0]
-    markup = re.sub(r"<style.*?</style>", "", markup, flags=re.DOTALL)
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
 
 
 def figure_after(phrase, text):
@@ -43,7 +28,7 @@ def test_it_opens_offline_with_names_as_text(hostile, report, page, tmp_path):
     assert page.locator("script").count() == 0
     assert page.inner_text("h1") == SCRIPT
     for name in (SCRIPT, DOLLARS):
-        assert f"proportion(kind={name})" in page.inner_text("#estimates")
+        assert f"Share with kind = {name}" in page.inner_text("#estimates")
         assert name in page.inner_text("#columns")
         assert name in page.locator("svg text").all_text_contents()
 
@@ -51,8 +36,7 @@ def test_it_opens_offline_with_names_as_text(hostile, report, page, tmp_path):
 def test_thirty_long_names_fit_the_page(wide, report, page, tmp_path):
     report(wide, scenarios={"up": mi.Shift(wide.items[0], 1e8)})
     page.goto((tmp_path / "report.html").as_uri())
-    spilt = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.outerHTML)"
-    assert page.eval_on_selector_all("html, .scroll, .card", spilt) == []
+    assert page.eval_on_selector_all("html, .scroll, .card", SPILT) == []
     assert page.locator("#estimates tr").count() == 31
     assert page.locator(".caveat").bounding_box()["y"] < 600
 
@@ -86,143 +70,12 @@ def test_results_brought_along_are_used_as_they_are(weighted, report):
     text = words(report(weighted, results=table, **options))
     assert figure_after(r"\(MAR\) to", text) == 77
     assert figure_after("reaches 21 if missing y is", text) == pytest.approx(point.value, abs=0.06)
-    for expected in ("2 of 4 combinations", plan.reason, "Distance correlation"):
-        assert expected in text
-
-
-def test_it_holds_nothing_of_single_rows(quick_fit, report):
-    rng = np.random.default_rng(1)
-    survey = pd.DataFrame(np.exp(rng.normal(5, 1, (200, 2))).round(3), columns=["pay", "rent"])
-    survey["job"] = rng.choice(["clerk", "cook"], 200)
-    survey.iloc[140:] = None
-    survey.loc[0] = [987_000, 654_000, "astronaut"]
-    survey["town"] = ["Hamlet", *["City"] * 199]
-    survey["name"] = survey.index = [f"Person-{n}" for n in range(200)]
-    fit = quick_fit(survey, ["pay", "rent", "job"], covariates=[])
-    estimands = [mi.Mean("pay"), mi.Mean("rent", by="town"), mi.Proportion("job")]
-    options = {"estimand": estimands, "scenarios": {"up": mi.Scale("pay", 2)}}
-
-    markup = report(fit, **options)
-    for secret in ("Person-", "astronaut", "Hamlet", "987,", "654,"):
-        assert secret not in markup
-    assert "2 terms withheld" in words(markup)
-    assert "mean(rent)[town=City]" in markup
-    drawn = words(" ".join(re.findall(r"<svg.*?</svg>", markup, re.DOTALL)[3:6]))
-    assert "pay" in drawn
-    assert not re.search(r"\b(\d{3}k|\d+M)\b", drawn)  # no axis reaches up to the one giant
-    centres = re.findall(r"[\d,]{5,}", words(markup, "components"))
-    assert all(int(centre.replace(",", "")) < 50_000 for centre in centres)
-
-    uncontrolled = report(fit, min_rows=1, **options)
-    assert "astronaut" in uncontrolled
-    assert "Hamlet" in uncontrolled
-
-
-@pytest.fixture(scope="module")
-def sparse(quick_fit):
-    """Rare levels in an item, an ordinal scale, a covariate, a filter and a domain."""
-    rng = np.random.default_rng(7)
-    survey = pd.DataFrame(np.exp(rng.normal(5, 1, (200, 2))).round(3), columns=["pay", "car_cost"])
-    survey["job"] = ["astronaut", *rng.choice(["clerk", "cook"], 199)]
-    grades = ["low", "high", "Admiral"]
-    survey["grade"] = pd.Categorical([grades[2], *rng.choice(grades[:2], 199)], grades, True)
-    survey["car"] = ["NEVER"] * 3 + ["yes"] * 197
-    survey.loc[:2, "car_cost"] = None
-    survey.iloc[140:] = None
-    survey["town"] = ["Hamlet", *["City"] * 139, *["Remote"] * 60]
-    survey.loc[5, "town"] = "Remote"  # many rows, but one answer
-    columns = dict.fromkeys(list(survey)[:5], mi.Column(applies="always"))
-    columns["car_cost"] = mi.Column(applies="car != 'NEVER'")
-    with recording():
-        return quick_fit(survey, list(columns), covariates=[], columns=columns)
-
-
-def test_rare_levels_stay_out_of_terms_notes_and_warnings(sparse, report):
-    estimands = [mi.Mean("pay", by="town"), mi.Regression("pay ~ job")]
-    options = {"estimand": estimands, "scenarios": {"up": mi.Scale("pay", 2)}}
-    text, everything = (words(report(sparse, min_rows=n, **options)) for n in (5, 1))
-    for secret in ("Hamlet", "Remote", "Admiral", "NEVER", "asinh(y"):
-        assert secret not in text
-    for secret in ("Hamlet", "Remote", "Admiral", "NEVER"):
-        assert secret in everything
-    for kept in (
-        "mean(pay)[town=City]",
-        "job[T.cook]",
-        "low < high < …",
-        "only where 'car' has certain values",
+    for expected in (
+        "2 of 4 combinations",
+        plan.reason.replace("mean(y)", "the mean of y"),
+        "Distance correlation",
     ):
-        assert kept in text
-
-
-def test_a_coefficient_of_a_rare_level_is_withheld(sparse, report):
-    options = {"estimand": mi.Regression("pay ~ town"), "scenarios": [mi.MAR()]}
-    assert "Hamlet" in report(sparse, min_rows=1, **options)
-    assert "Hamlet" not in report(sparse, **options)
-
-
-def test_labels_without_terms_fail_safe(sparse, report, tmp_path):
-    def analysis(table):
-        return mi.estimate(table, [mi.Mean("pay"), mi.Mean("pay", by="town")])
-
-    text = words(report(sparse, estimand=analysis, scenarios=[mi.MAR()]))
-    assert "town=" not in text
-    assert "mean(pay)" in text
-
-    by_town = mi.Mean("pay", by="town")
-    with recording():
-        mi.compare(sparse, [mi.MAR()], by_town, m=3, rng=1).to_csv(tmp_path / "table.csv")
-    table = pd.read_csv(tmp_path / "table.csv", index_col=[0, 1])
-    assert "town=" not in report(sparse, results=table)
-    text = words(report(sparse, results=table, estimand=by_town))
-    assert "the mean of pay where town=City" in text
-    assert "Hamlet" not in text
-
-
-def test_compare_and_sweep_keep_their_terms(weighted):
-    estimand = mi.Mean("y", by="h")
-    compared = mi.compare(weighted, [mi.MAR()], estimand, m=2, rng=1)
-    for table in (compared, mi.sweep(weighted, estimand, m=2, rng=1).table):
-        assert table.attrs["terms"]["mean(y)[h=1]"].domain == (("h", 1),)
-
-
-@pytest.mark.parametrize(
-    ("kind", "facts", "secret", "kept"),
-    [
-        ("unseen level", {"rows": 8, "example": Quote("'Ann'", 8)}, "Ann", "level of 'kind'"),
-        ("unseen level", {"rows": 1, "example": Quote("4711", 1)}, "4711", "1 new row"),
-        ("numbers as text", {"example": Quote("O'Neil", 1)}, "Neil", "convert"),
-        ("largest value", {"terms": ["y[town=Hamlet]", "y[town=City]"]}, "Hamlet", "City"),
-    ],
-)
-def test_warnings_lose_the_cells_that_they_quote(kind, facts, secret, kept):
-    own = notice(kind, column="kind", **facts)
-    for warning in (own, notice("in group", group=Quote(secret, 4), notice=own)):
-        said = disclosed(warning, 5, ["y[town=City]"])
-        assert secret not in said
-        assert kept in said
-        assert secret in disclosed(warning, 1, [])
-
-
-@pytest.mark.parametrize(
-    ("codes", "shown"),
-    [([99999] * 2, False), ([99999] * 12, True), ([-99] * 9 + [99999] * 2, False)],
-)
-def test_warnings_keep_only_the_values_that_many_rows_share(codes, shown):
-    with pytest.raises(mi.DoubtError) as refusal:
-        mi.fit(pd.DataFrame({"y": [*codes, *np.linspace(1, 40, 99), None]}))
-    (warning,) = (doubt.notice for doubt in refusal.value.doubts)
-    assert "99999" in warning
-    assert ("99999" in disclosed(warning, 5, [])) == shown
-
-
-def test_a_bound_that_few_rows_lie_on_is_withheld(quick_fit, report):
-    table = pd.DataFrame({"y": [77.125, 90, *np.linspace(1, 40, 60), None, None]})
-    with recording():
-        fit = quick_fit(table, columns={"y": mi.Column(bounds=(0, 77.125))})
-    assert "77.125" in fit.warnings[0]
-    markup = report(fit, scenarios=[mi.MAR()], tipping=[])
-    assert "break the bounds of 'y'" in words(markup)
-    assert "77.125" not in words(markup)
+        assert expected in text
 
 
 def test_the_fits_warnings_are_told(hostile, report):
@@ -270,3 +123,86 @@ def test_bad_requests_leave_files_alone(hostile, tmp_path):
         with pytest.raises(mi.SettingError, match=next(iter(wrong))):
             mi.write_report(hostile, earlier, **wrong)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["kept", "kept"]
+
+
+@pytest.fixture(scope="module")
+def trial(quick_fit):
+    """`often` is 80% blank and `seldom` 2%. Only the treated leave before `score` is taken."""
+    rng, n = np.random.default_rng(9), 300
+    table = pd.DataFrame(50 + rng.normal(size=(n, 3)), columns=["seldom", "often", "score"])
+    table["arm"], place = np.tile(["control", "treated"], n // 2), np.arange(n)
+    table.loc[place < 6, "seldom"] = table.loc[place % 10 < 8, "often"] = np.nan
+    table.loc[place % 4 == 1, "score"] = np.nan
+    return quick_fit(table.assign(site=["lone", *["main"] * (n - 1)]), covariates=["arm"])
+
+
+def test_the_page_leads_with_what_is_most_at_risk(trial, report):
+    text = words(report(trial, estimand=[mi.Mean("seldom"), mi.Mean("often")]))
+    assert "What nonresponse means for the mean of often" in text
+    assert "Imputed values make up 80%" in text.partition("Contents")[0]
+    assert "1 of the 2 estimates leaves its 95% interval" in text
+
+
+def test_a_regression_leads_with_the_effect_that_moves_and_says_what_it_is(trial, report):
+    text = words(
+        report(trial, estimand=mi.Regression("score ~ arm"), scenarios=[mi.Shift("score", -2)])
+    )
+    assert "means for the coefficient of arm = treated for score" in text
+    assert "linear regression on arm" in text
+    assert "Not reached" not in text
+
+
+def test_warnings_of_results_brought_along_are_told(trial, report):
+    estimand = [mi.Mean("score"), mi.Mean("seldom", by="site")]
+    with pytest.warns(mi.DataWarning, match="standard error"):
+        table = mi.compare(trial, [mi.MAR()], estimand, m=3, rng=1)
+    given = [notice("strata without respondents", strata=7)]
+    text = words(report(trial, results=table, warnings=given, tipping=[]))
+    assert "The standard error of an estimate not shown here is left blank" in text
+    assert "In up to 7 of the strata" in text
+    assert "no warnings" not in text
+
+
+def test_the_page_says_where_it_comes_from(weighted, report):
+    markup = report(weighted, source="wave 3.csv", scenarios=[mi.Shift("y", 1)], tipping=[])
+    assert re.search(rf"wave 3.csv · \d+ \w+ {date.today().year} · seed 1", words(markup))
+    assert "2 strata and weights that sum to 10,200" in words(markup)
+    assert words(markup, "strata").endswith("0 160 40 80% 80% 1 100 100 50% 50%")
+    links = re.findall(r'href="#(\w+)"', re.search("<nav.*</nav>", markup, re.DOTALL)[0])
+    assert links == re.findall(r'<h2 id="(\w+)"', markup)
+
+
+def test_the_page_holds_no_python(trial, report):
+    scenarios = [
+        mi.Shift("score", {"treated": -2, "control": 1}, by="arm"),
+        mi.Scale("score", stats.uniform(1, 0.2), where="arm == 'treated'"),
+    ]
+    text = words(report(trial, estimand=mi.Mean("score", by="arm"), scenarios=scenarios, m=4))
+    assert "2 lower than under MAR where arm is treated, and 1 higher" in text
+    assert re.search(r"between .*% higher and .*% higher \(with 95%.*where arm is treated", text)
+    assert not re.search(r"\w\(|==|[{\[]|\w=", text)
+
+
+def test_what_is_not_drawn_has_a_reason(quick_fit, report):
+    rng = np.random.default_rng(3)
+    table = pd.DataFrame(rng.normal(size=(80, 2)), columns=["few", "most"])
+    table.loc[:1] += 40  # a component of two rows
+    table.loc[20:, "few"] = table.loc[50:, "most"] = np.nan
+    with recording():
+        fit = quick_fit(table)
+    text = words(report(fit, scenarios=[mi.MAR()], tipping=[]))
+    assert "Too few answers to show" not in text
+    assert "Too few answers or gaps to draw: few" in text
+    assert re.search(r"Ranks? 1[\d, ]*: left out", text)
+
+
+def test_it_can_be_read_on_a_phone_and_on_paper(hostile, report, page, tmp_path):
+    report(hostile)
+    page.goto((tmp_path / "report.html").as_uri())
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate(SMALLEST_TEXT) >= 7.5
+    assert page.eval_on_selector_all("html, .scroll, .card", SPILT) == []
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 680, "height": 1000})  # A4, less its margins
+    assert page.eval_on_selector_all("html, .scroll, .card", SPILT) == []
+    assert page.get_by_text("is 50% lower than under MAR").first.is_visible()

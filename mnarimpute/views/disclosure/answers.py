@@ -109,7 +109,7 @@ class Answers:
     def _groups(
         self, columns: tuple[Hashable, ...], by: tuple[Hashable, ...]
     ) -> dict[tuple[Hashable, ...], Ints]:
-        given = [self.column(name).notna() for name in (*columns, *by)]
+        given = [self.column(name).notna().to_numpy() for name in (*columns, *by)]
         rows = np.flatnonzero(np.all([self.sample.weights > 0, *given], axis=0))
         if not by:
             return {(): rows}

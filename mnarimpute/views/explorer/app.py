@@ -139,8 +139,8 @@ def _serve(
         return result
 
     def beside_mar() -> dict[str, ScenarioResult]:
-        moved = isinstance(now := current(), ScenarioResult) and now is not state.mar
-        return {"MAR": state.mar} | ({CURRENT: now} if moved else {})  # type: ignore[dict-item]
+        moved = {CURRENT: now} if isinstance(now := current(), ScenarioResult) else {}
+        return {"MAR": state.mar} | ({} if now is state.mar else moved)
 
     def tables() -> dict[str, Any]:
         return {name: own.imputations for name, own in beside_mar().items()}

@@ -48,7 +48,7 @@ class ScenarioResult:
     def achieved(self, item: Hashable) -> Iterator[str]:
         """How all of an item's imputed values moved, those that the scenario left alone too."""
         own = self.imputations
-        before, after = (np.nanmean(own.imputed(item, mar=mar)[1]) for mar in (True, False))
+        before, after = (float(np.nanmean(own.imputed(item, mar=mar)[1])) for mar in (True, False))
         if own.scenarios and own.incomplete.codebook.variables[item].labels is None:
             change = f" ({after / before - 1:+z.1%})".replace("-", "−") if before > 0 else ""
             shown = partial(number, error=abs(before) / 10)

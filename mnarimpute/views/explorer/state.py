@@ -139,7 +139,7 @@ class ExplorerState:
 
         if control.group.isdecimal() and unit.sign != "×":
             first, last = max(BEYOND * first, unit.least), BEYOND * last
-        search = {"threshold": goal, "on": on, "term": term, "m": self.shared.m}
+        search: dict[str, Any] = {"threshold": goal, "on": on, "term": term, "m": self.shared.m}
         search |= {"within": (unit.parameter(first), unit.parameter(last)), "points": 7}
         try:
             with recording():
@@ -148,11 +148,11 @@ class ExplorerState:
             raise ScenarioError(f"{control.label} does not move this estimate.") from None
         except MnarImputeError as error:
             raise ScenarioError(error_in_words(error, tried)) from None
-        error = term_rows({"MAR": self.mar}, term, estimand)["std_error"].iloc[0]
-        what, target = capitalised(CRITERIA[on]), value_of(term, goal, error=error)
+        noise = term_rows({"MAR": self.mar}, term, estimand)["std_error"].iloc[0]
+        what, target = capitalised(CRITERIA[on]), value_of(term, goal, error=noise)
         if point.value is None:
             low, high = (number(unit.typed(k)) + unit.sign for k in point.curve.index[[0, -1]])
-            reach = value_of(term, point.curve[on].min(), point.curve[on].max(), error=error)
+            reach = value_of(term, point.curve[on].min(), point.curve[on].max(), error=noise)
             raise ScenarioError(
                 f"{what} does not reach {target}. With {control.label} from {low} to {high}, "
                 f"it runs from {reach}."

@@ -21,7 +21,6 @@ from mnarimpute.sensitivity.sweeping import table_of
 from mnarimpute.views.plots import canvas
 from mnarimpute.views.plots.canvas import BLUE, INK, MUTED, ORANGE, Plot, finished, first_of, styled
 from mnarimpute.views.wording import (
-    capitalised,
     is_share,
     number,
     quantity_in_words,
@@ -182,7 +181,7 @@ def traces(fit: Fit, quantities: Sequence[str] | None = None) -> Plot:
     require_type(fit, Fit, "Give the result of mnarimpute.fit")
     paths, run = fit.model.run.traces, fit.model.run.schedule
     names = several(quantities) or list(fit.diagnostics().sort_values("ess").index[:MOST_PANELS])
-    titles = [capitalised(quantity_in_words(name).removeprefix("the ")) for name in names]
+    titles = list(map(quantity_in_words, names))
     figure, axes = canvas.panels(titles, 1.2)
     for ax, name in zip(axes, names, strict=True):
         require_choice("quantities", name, paths)

@@ -172,8 +172,8 @@ def _estimates(
     values: dict[Hashable, list[float]] = {tip.result.term: [] for tip in tips}
     for term in sorted(terms_in(table), key=lambda term: term != headline):
         values.setdefault(term, [])
-    for (_, label), estimate in table["estimate"].dropna().to_dict().items():
-        values[label].append(estimate)
+    for label, estimates in table["estimate"].dropna().groupby("term"):
+        values[label] += estimates.tolist()
     for result in (tip.result for tip in tips):
         tried = result.table if isinstance(result, TippingGrid) else result.curve
         values[result.term] += tried["estimate"].dropna().tolist()

@@ -118,7 +118,8 @@ def headline_cards(found: Findings, untested: str = "") -> Iterator[Card]:
 def outside_interval(under: pd.DataFrame) -> pd.Series:
     """One term's estimates that lie outside its MAR interval."""
     estimates = under["estimate"]
-    return estimates[(estimates < under["lower"]["MAR"]) | (estimates > under["upper"]["MAR"])]
+    lower, upper = float(under["lower"]["MAR"]), float(under["upper"]["MAR"])
+    return estimates[(estimates < lower) | (estimates > upper)]
 
 
 def _first_to_tip(found: Findings, under: pd.DataFrame) -> Card:

@@ -168,7 +168,8 @@ def _assumptions(found: Findings) -> tuple[dict[Hashable, str], list[Notice]]:
 def _extreme_scenarios(found: Findings, estimates: pd.Series) -> dict[Hashable, Imputations]:
     """Imputations under MAR, and under the scenarios with the lowest and highest estimates."""
     enough = PLOTTED_ROWS // max(len(found.rows.incomplete.rows), 1) + 2
-    few, imputed = replace(found.shared, m=min(found.shared.m, enough)), {}
+    few = replace(found.shared, m=min(found.shared.m, enough))
+    imputed: dict[Hashable, Imputations] = {}
     estimates = estimates[estimates.index.isin(list(found.scenarios))]
     ends = [estimates.idxmin(), estimates.idxmax()] if len(estimates) else []
     for name in dict.fromkeys(["MAR", *ends]):

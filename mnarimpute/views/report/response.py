@@ -47,7 +47,7 @@ def by_stratum(fit: Fit, rows: WeightedRows, answered: Flags, missing: Flags) ->
         for h in listed
     }
     groups = dict(sorted(groups.items(), key=lambda pair: (len(pair[0]), pair[0])))
-    if others := np.count_nonzero(sizes) - len(listed):
+    if others := int(np.count_nonzero(sizes)) - len(listed):
         groups[f"{others:,} other{'s' * (others > 1)}"] = ~np.isin(strata, listed)
     return {name: tally(rows, answered & own, missing & own) for name, own in groups.items()}
 
