@@ -126,6 +126,10 @@ class Notice(str):
         own = (category for category, kinds in _CATEGORIES.items() if self.kind in kinds)
         return next(own, None) or self.facts["notice"].category
 
+    @property
+    def template(self) -> str:
+        return _SENTENCES[self.kind]
+
     def restated(self, change: Callable[[str, Any], Any]) -> "Notice":
         """The same notice with `change(name, fact)` for each fact, in inner notices too."""
         facts = {

@@ -87,7 +87,11 @@ def prepare(tables: Tables, estimands: list[Estimand], sample: ResolvedDesign) -
     for estimand in estimands:
         estimand.columns(tables.columns)
     domains = cache(partial(Domains, ColumnReader(tables), sample))
-    return [estimand.estimator(domains(as_names(estimand.by, "by"))) for estimand in estimands]
+    estimators = [own.estimator(domains(as_names(own.by, "by"))) for own in estimands]
+    for estimand, estimator in zip(estimands, estimators, strict=True):
+        for name in estimator.names:
+            name.estimand = estimand
+    return estimators
 
 
 def _results(tables: Tables, asked: list[Estimand], sample: ResolvedDesign) -> Iterator[Estimates]:

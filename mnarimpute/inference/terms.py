@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
-from typing import Self
+from typing import Any, Self
 
 from mnarimpute.errors import DataError
 from mnarimpute.phrases import level_label
@@ -23,6 +23,7 @@ class Term(str):
     level: Hashable | None  # of a proportion
     levels: Levels  # those that a proportion or a coefficient stands for
     domain: Levels  # each `by` column with its value
+    estimand: Any = None  # the one that made it
 
     @classmethod
     def of(
@@ -44,7 +45,9 @@ class Term(str):
     def within(self, domain: Sequence[tuple[Hashable, Hashable]], prefix: str = "") -> Self:
         """The same term in a domain, with a prefix that tells its model from others."""
         subject = prefix + self.subject
-        return self.of(self.statistic, subject, self.columns, self.level, domain, self.levels)
+        term = self.of(self.statistic, subject, self.columns, self.level, domain, self.levels)
+        term.estimand = self.estimand
+        return term
 
 
 class TermsByLabel(dict[str, Term]):
