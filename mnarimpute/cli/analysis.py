@@ -8,6 +8,7 @@ import pandas as pd
 from mnarimpute.cli import results, terminal
 from mnarimpute.cli.inputs import Inputs
 from mnarimpute.imputation.fitted import Fit
+from mnarimpute.notices import recording, warn
 from mnarimpute.scenarios.effects import effects_among
 from mnarimpute.sensitivity import TippingPoint, compare, sweep, tipping_point
 from mnarimpute.sensitivity.shared import SharedDraws
@@ -31,7 +32,7 @@ def run_study(inputs: Inputs, out: Path, completed: str, force: bool, threads: i
         fit, study = inputs.fit(threads), inputs.study
         scenarios, estimands = study.scenarios_for(fit), study.estimands_for(fit)
         searches, m, rng = study.tipping_points_for(fit), study.m, study.rng(fit)
-        with terminal.working("Imputing and pooling"):
+        with terminal.working("Imputing and pooling"), recording() as notes:
             compared = compare(fit, scenarios, estimands, m=m, rng=rng)
             tips = [(tipping_point(fit, **s, m=m, rng=rng), s["make_scenario"]) for s in searches]
             swept = (
@@ -39,6 +40,7 @@ def run_study(inputs: Inputs, out: Path, completed: str, force: bool, threads: i
                 if study.sweep
                 else []
             )
+        warn(*notes)
         with terminal.working("Writing the report and the completed data"):
             write_report(
                 fit,
@@ -47,6 +49,8 @@ def run_study(inputs: Inputs, out: Path, completed: str, force: bool, threads: i
                 estimand=estimands,
                 results=[compared, *swept],
                 tipping=tips or None,
+                headline=study.headline,
+                warnings=notes,
                 m=m,
                 rng=rng,
             )
@@ -62,6 +66,7 @@ def run_study(inputs: Inputs, out: Path, completed: str, force: bool, threads: i
         terminal.say(" ".join([point.headline, *effects_among(point.warnings)]))
     terminal.heading(f"Wrote {out}")
     terminal.table(["File", "Holds"], holds.items(), words=2)
+    terminal.say("Only report.html is checked for disclosure. Keep the others with the data.")
 
 
 def _write_results(folder: Path, pooled: pd.DataFrame, tips: list[TippingPoint]) -> dict[str, str]:

@@ -90,6 +90,7 @@ class Study:
     rules: list[str] | None = None
     identities: bool | None = None
     sweep: bool = True
+    headline: str | None = None
     input: Annotated[Section | None, _INPUT] = None
     file: Annotated[Section | None, _FILE] = None
     design: Annotated[Section | None, Keys.of(Design)] = None

@@ -163,3 +163,26 @@ def test_a_kill_leaves_earlier_output_whole(survey, tmp_path, name):
     assert process.returncode == (130 if name == "SIGTERM" else -9)
     assert [file for file in left if name == "SIGTERM" or file[0] != "."] == ["estimates.csv"]
     assert (tmp_path / "estimates.csv").read_text() == "earlier"
+
+
+def test_the_report_gets_the_lead_the_file_and_the_warnings(command, survey, tmp_path, monkeypatch):
+    monkeypatch.setattr("mnarimpute.cli.analysis.write_report", mi.write_report)
+    (study := tmp_path / "study.toml").write_text(
+        """
+        headline = "mean(staff)"
+        sweep = false
+        scenarios.up = {kind = "scale", y = "sales", factor = 2}
+        estimands = [
+            {kind = "mean", y = "sales"},
+            {kind = "mean", y = "staff"},
+            {kind = "quantile", y = "sales", q = 0.9999},
+        ]
+        """
+    )
+    done = command("run", survey, "--study", study, "--out", tmp_path / "out", *DESIGN, *QUICK)
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "means for the mean of staff" in page
+    assert "firms.csv" in page
+    for text in (page, " ".join(done.remarks)):
+        assert "as the quantile is the largest" in text
+    assert "Only report.html is checked for disclosure" in done.out
