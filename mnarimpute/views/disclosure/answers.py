@@ -81,7 +81,7 @@ class Answers:
         estimand: Any = getattr(term, "estimand", None)
         if not isinstance(term, Term) or type(estimand) not in _BASES:
             return None
-        stated = {name for name, value in vars(estimand).items() if value is not None}
+        stated = {name for name, value in vars(estimand).items() if value not in (None, False)}
         read = [*(getattr(estimand, role) for role in stated & {"y", "x"}), *dict(term.domain)]
         if stated - _SETTINGS or not all(name in self.imputations.columns for name in read):
             return None
