@@ -157,7 +157,7 @@ def firms(quick_fit):
     rng = np.random.default_rng(8)
     table = pd.DataFrame({"y": np.exp(rng.normal(5, 0.6, FIRMS)).round(2)})
     table["x"], table["w"] = rng.uniform(1, 9, FIRMS).round(2), rng.choice([1.0, 2.0], FIRMS)
-    table.loc[1, ["y", "w"]] = 30_000, 1
+    table.loc[1, ["y", "w"]], table.loc[0, "w"] = (30_000, 1), 2
     table.loc[table.index % 7 == 6, "y"] = np.nan
     table["first"] = ["A", *"BC" * 44, "C"]  # the lone firm is in the reference level
     table["last"] = ["Z", *"BC" * 44, "C"]
@@ -183,6 +183,7 @@ def firms(quick_fit):
         (mi.Quantile("y", [0.5, 0.99]), ["quantile(y, 0.5)"]),
         (mi.Quantile("y", 0.5, by="giant"), [f"quantile(y, 0.5)[giant={g}]" for g in "HIJ"]),
         (mi.Total("y", by="giant"), [f"total(y)[giant={g}]" for g in "HIJ"]),
+        ([mi.Total("lone"), mi.Mean("y")], ["mean(y)"]),  # one amount, in a row of weight 2
         (mi.Ratio("y", "x", by="giant"), [f"ratio(y/x)[giant={g}]" for g in "HIJ"]),
         ([mi.Total("y"), mi.Total("y", by="last")], ["total(y)", "total(y)[last=C]"]),
         (

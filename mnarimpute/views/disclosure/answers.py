@@ -40,13 +40,13 @@ class LinearForm(NamedTuple):
 
     @property
     def sizes(self) -> Floats:
-        """Each row's own part, before it is weighted up to the units that it stands for."""
-        return np.asarray(np.abs(self.loads * self.values) * np.minimum(self.weights, 1))
+        """Each row's part. A weight hides nothing from a reader who knows the design."""
+        return np.asarray(np.abs(self.loads * self.values) * self.weights)
 
     def dominated(self) -> bool:
         """Whether the second largest row, less its own part, is left with about the largest."""
         second, first = np.sort(np.append(self.sizes, 0))[-2:]
-        rest = np.abs(self.loads * self.values) @ self.weights - first - second
+        rest = self.sizes.sum() - first - second
         return self.amounts and bool(rest < MARGIN * first)
 
     def leans_on_few(self) -> bool:
