@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 
 from mnarimpute.arrays import Floats
 from mnarimpute.sensitivity.shared import SharedDraws
-from mnarimpute.views.disclosure.answers import Answers, LinearForm
+from mnarimpute.views.disclosure.answers import LinearForm, TrueValues
 from mnarimpute.views.disclosure.differencing import Released
 
 UNKNOWN, FEW, DOMINATED, UNIFORM, DERIVED = "unknown", "few", "dominated", "uniform", "derived"
@@ -21,7 +21,7 @@ def withheld(
     """
     if min_rows == 1:
         return dict.fromkeys(list(estimates)[most:], UNLISTED)
-    answers, reasons = Answers(shared, min_rows), dict[Hashable, str]()
+    answers, reasons = TrueValues(shared, min_rows), dict[Hashable, str]()
     safe: dict[Hashable, list[LinearForm]] = {}
     secrets: dict[Hashable, list[LinearForm]] = defaultdict(list)
     for term, values in estimates.items():

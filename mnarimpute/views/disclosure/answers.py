@@ -66,7 +66,7 @@ def leverage_limit(min_rows: int) -> float:
     return 1 / (min_rows - 1) - 1e-9
 
 
-class Answers:
+class TrueValues:
     """The cells that are some row's true value: those given, and those that a rule fixes."""
 
     def __init__(self, shared: SharedDraws, min_rows: int) -> None:
@@ -149,18 +149,18 @@ def _rare_levels(predictors: Floats, min_rows: int) -> Flags:
     return np.asarray(leverage >= leverage_limit(min_rows))
 
 
-def _sums(answers: Answers, term: Term, estimates: Floats) -> Basis:
+def _sums(answers: TrueValues, term: Term, estimates: Floats) -> Basis:
     rows = answers.rows(term.columns, term.domain)
     return Basis(len(rows), [answers.sum_of(name, rows) for name in term.columns])
 
 
-def _share(answers: Answers, term: Term, estimates: Floats) -> Basis:
+def _share(answers: TrueValues, term: Term, estimates: Floats) -> Basis:
     rows = answers.rows(term.columns, term.domain)
     having = answers.rows(term.columns, (*term.domain, *term.levels))
     return Basis(len(having), [answers.sum_of(term.columns[0], rows, amounts=False)])
 
 
-def _quantile(answers: Answers, term: Term, estimates: Floats) -> Basis:
+def _quantile(answers: TrueValues, term: Term, estimates: Floats) -> Basis:
     """A quantile is some row's value, which must have enough others on each side."""
     form = answers.sum_of(term.columns[0], answers.rows(term.columns, term.domain))
     sides = form.values <= estimates.min(), form.values >= estimates.max()
@@ -168,12 +168,12 @@ def _quantile(answers: Answers, term: Term, estimates: Floats) -> Basis:
     return Basis(varied * min(int(side.sum()) for side in sides), [])
 
 
-def _coefficient(answers: Answers, term: Term, estimates: Floats) -> Basis:
+def _coefficient(answers: TrueValues, term: Term, estimates: Floats) -> Basis:
     form = answers.coefficients(term.estimand)[term.domain, coefficient_name(term)]
     return Basis(len(answers.rows(term.columns, (*term.domain, *term.levels))), [form])
 
 
-_BASES: dict[type, Callable[[Answers, Term, Floats], Basis]] = {
+_BASES: dict[type, Callable[[TrueValues, Term, Floats], Basis]] = {
     Mean: _sums,
     Total: _sums,
     Ratio: _sums,

@@ -16,24 +16,28 @@ from mnarimpute.views.wording import number
 MOST_STRATA = 30
 
 
-class Tally(NamedTuple):
+class ResponseRate(NamedTuple):
     answered: int
     missing: int
     rate: float
     weighted_rate: float
 
 
-def tally(rows: WeightedRows, answered: Flags, missing: Flags) -> Tally:
+def tally(rows: WeightedRows, answered: Flags, missing: Flags) -> ResponseRate:
     asked = answered | missing
     by_weight = float(rows.weights @ answered / (rows.weights @ asked or np.nan))
-    return Tally(answered.sum(), missing.sum(), answered.sum() / max(asked.sum(), 1), by_weight)
+    return ResponseRate(
+        answered.sum(), missing.sum(), answered.sum() / max(asked.sum(), 1), by_weight
+    )
 
 
-def by_item(rows: WeightedRows) -> dict[Hashable, Tally]:
+def by_item(rows: WeightedRows) -> dict[Hashable, ResponseRate]:
     return {n: tally(rows, ~np.isnan(rows.numbers(n)), rows.gaps(n)) for n in rows.codebook.items}
 
 
-def by_stratum(fit: Fit, rows: WeightedRows, answered: Flags, missing: Flags) -> dict[str, Tally]:
+def by_stratum(
+    fit: Fit, rows: WeightedRows, answered: Flags, missing: Flags
+) -> dict[str, ResponseRate]:
     """The strata of lowest response. Those left over, and those of few rows, make one line."""
     if not (names := list(as_names(fit.design and fit.design.strata, "strata"))):
         return {}
