@@ -13,7 +13,6 @@ _TEMPLATES = jinja2.Environment(
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
-    lstrip_blocks=True,
 )
 _WORDING = counted, exact_percent, number, percent, printable, term_as_heading, term_in_words
 _TEMPLATES.filters |= {own.__name__: own for own in _WORDING}

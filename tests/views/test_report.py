@@ -140,7 +140,7 @@ def test_the_page_leads_with_what_is_most_at_risk(trial, report):
     text = words(report(trial, estimand=[mi.Mean("seldom"), mi.Mean("often")]))
     assert "What nonresponse means for the mean of often" in text
     assert "Imputed values make up 80%" in text.partition("Contents")[0]
-    assert "1 of the 2 estimates leaves its 95% interval" in text
+    assert "most at risk. 1 of the 2 estimates leaves its 95% interval" in text
 
 
 def test_a_regression_leads_with_the_effect_that_moves_and_says_what_it_is(trial, report):
