@@ -137,9 +137,12 @@ def trial(quick_fit):
 
 
 def test_the_page_leads_with_what_is_most_at_risk(trial, report):
-    text = words(report(trial, estimand=[mi.Mean("seldom"), mi.Mean("often")]))
+    means = [mi.Mean("seldom"), mi.Mean("often")]
+    text = words(report(trial, estimand=means))
     assert "What nonresponse means for the mean of often" in text
     assert "Imputed values make up 80%" in text.partition("Contents")[0]
+    # The means move by 0.06 and 2.4, against standard errors of about 0.06 and 0.13.
+    text = words(report(trial, estimand=means, scenarios=[mi.Shift(["seldom", "often"], 3)]))
     assert "most at risk. 1 of the 2 estimates leaves its 95% interval" in text
 
 
