@@ -100,7 +100,7 @@ def exact_percent(share: float) -> str:
     >>> exact_percent(0.3561), exact_percent(0.00478)
     ('35.6%', '0.48%')
     """
-    return f"{number(round(100 * share, 2))}%"
+    return "<0.01%" if 0 < share < 5e-5 else f"{number(round(100 * share, 2))}%"
 
 
 def levels_in_words(levels: Levels) -> str:
