@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from decimal import Decimal
 
 from mnarimpute.inference import Regression
-from mnarimpute.inference.terms import Levels, Term
+from mnarimpute.inference.terms import Levels, Term, heading
 from mnarimpute.phrases import level_label, printable
 from mnarimpute.sensitivity import TippingGrid, TippingPoint
 
@@ -104,7 +104,12 @@ def exact_percent(share: float) -> str:
 
 
 def levels_in_words(levels: Levels) -> str:
-    return " and ".join(f"{name} is {level_label(level)}" for name, level in levels)
+    return " and ".join(
+        condition_in_words(str(name))
+        if level is True and re.search("[<=>]", str(name))
+        else f"{heading(name)} is {level_label(level)}"
+        for name, level in levels
+    )
 
 
 def term_in_words(term: Hashable) -> str:
@@ -146,10 +151,11 @@ def quantity_in_words(quantity: str) -> str:
 
 def model_in_words(term: Hashable) -> str:
     """The regression that a coefficient belongs to; nothing for another term."""
-    if not isinstance(model := getattr(term, "estimand", None), Regression):
+    if not isinstance(term, Term) or type(model := term.estimand) is not Regression:
         return ""
     response, _, predictors = (_bare(side).strip() for side in model.formula.partition("~"))
     family, scale = _FAMILIES[model.family]
+    scale *= term.statistic == "coefficient"
     return printable(
         f"Coefficients for {response} come from a {family} regression on {predictors}{scale}. "
         "That of a level compares it with the reference level."
@@ -194,6 +200,9 @@ _STATISTICS: dict[str, Callable[[Term], str]] = {
     "sum": lambda term: f"sum of {term.subject}",
     "ratio": lambda term: f"ratio of {' to '.join(map(str, term.columns))}",
     "proportion": lambda term: f"share with {term.columns[0]} = {level_label(term.level)}",
+    "correlation": lambda term: f"correlation of {' with '.join(map(str, term.columns))}",
+    "odds_ratio": lambda term: _coefficient(term).replace("coefficient", "odds ratio", 1),
+    "rate_ratio": lambda term: _coefficient(term).replace("coefficient", "rate ratio", 1),
     "quantile": _quantile,
     "coefficient": _coefficient,
 }

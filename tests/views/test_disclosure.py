@@ -180,6 +180,18 @@ def firms(quick_fit):
         (mi.Regression("log(y) ~ last"), ["Intercept", "last[T.C]"]),
         (mi.Regression("log(y) ~ lone"), ["Intercept"]),
         (mi.Regression("log(y) ~ I(lone > 0)"), ["Intercept"]),
+        ([mi.Mean("y", where="lone > 0"), mi.Mean("y", where="x > 5")], ["mean(y)[x > 5]"]),
+        ([mi.Total("y"), mi.Total("y", where="lone == 0")], ["total(y)"]),
+        ([mi.Total("y * lone"), mi.Mean("x > 5")], ["mean(x > 5)"]),
+        (mi.Regression("log(y) ~ last", where="x > 0"), ["Intercept[x > 0]", "last[T.C][x > 0]"]),
+        ([mi.Correlation("x", "same"), mi.Correlation("y", "lone")], ["correlation(x, same)"]),
+        (
+            mi.Contrast(
+                mi.Mean("y", by="giant"),
+                {"safe": "mean(y)[giant=I] - mean(y)[giant=J]", "not": "2 * mean(y)[giant=G]"},
+            ),
+            ["safe"],
+        ),
         (mi.Quantile("y", [0.5, 0.99]), ["quantile(y, 0.5)"]),
         (mi.Quantile("y", 0.5, by="giant"), [f"quantile(y, 0.5)[giant={g}]" for g in "HIJ"]),
         (mi.Total("y", by="giant"), [f"total(y)[giant={g}]" for g in "HIJ"]),

@@ -1,7 +1,7 @@
 """Which answers a term rests on. Of a kind of term that is not listed here, nothing is known."""
 
 from collections.abc import Callable, Hashable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +9,19 @@ import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.expressions.formulas import read_formula
-from mnarimpute.inference import Mean, Proportion, Quantile, Ratio, Regression, Total
+from mnarimpute.inference import (
+    Contrast,
+    Correlation,
+    Mean,
+    Proportion,
+    Quantile,
+    Ratio,
+    Regression,
+    Total,
+)
 from mnarimpute.inference.analysis import prepare
 from mnarimpute.inference.regression import ModelMatrix
+from mnarimpute.inference.tables import ColumnReader
 from mnarimpute.inference.terms import Levels, Term
 from mnarimpute.scenarios import MAR
 from mnarimpute.sensitivity.baseline import sample_of
@@ -20,7 +30,16 @@ from mnarimpute.views.wording import coefficient_name
 
 MARGIN = 0.1  # the p% rule: nobody may learn an answer to within this share of it
 LEANING = 1 / 3  # of a coefficient's squared loads, the most that rare levels may carry
-_SETTINGS = {"y", "x", "q", "by", "formula", "family"}  # any other may change the rows
+_SETTINGS = {
+    "y",
+    "x",
+    "q",
+    "by",
+    "where",
+    "formula",
+    "family",
+    "exponentiate",
+}  # any other may change the rows
 
 
 class LinearForm(NamedTuple):
@@ -73,7 +92,9 @@ class TrueValues:
         self.constraints, self.min_rows = shared.fit.constraints, min_rows
         self.imputations = under_mar = shared.impute(MAR())
         self.sample, self.size = sample_of(under_mar), len(under_mar.incomplete.data)
+        self.weights = np.abs(self.sample.weights)  # calibration can make one negative
         self.column, self.groups = cache(self._column), cache(self._groups)
+        self.reader = cache(partial(ColumnReader, under_mar))
         self.coefficients = cache(self._coefficients)
 
     def behind(self, term: Hashable, estimates: Floats) -> Basis | None:
@@ -82,38 +103,40 @@ class TrueValues:
         if not isinstance(term, Term) or type(estimand) not in _BASES:
             return None
         stated = {name for name, value in vars(estimand).items() if value not in (None, False)}
-        read = [*(getattr(estimand, role) for role in stated & {"y", "x"}), *dict(term.domain)]
-        if stated - _SETTINGS or not all(name in self.imputations.columns for name in read):
-            return None
-        return _BASES[type(estimand)](self, term, estimates)
+        known = term.parts or stated <= _SETTINGS  # a contrast is judged by its parts
+        return _BASES[type(estimand)](self, term, estimates) if known else None
 
-    def rows(self, columns: tuple[Hashable, ...], levels: Levels) -> Ints:
-        """Those that have a weight, an answer to all the columns, and these levels."""
-        where = dict(levels)
-        return self.groups(columns, tuple(where)).get(tuple(where.values()), np.zeros(0, int))
+    def rows(self, term: Term, levels: Levels = ()) -> Ints:
+        """Those of its domain that have a weight, an answer to all it reads, and these levels."""
+        wanted = dict([*term.domain, *levels])
+        groups = self.groups(term.columns, tuple(wanted), term.where)
+        return groups.get(tuple(wanted.values()), np.zeros(0, int))
 
-    def sum_of(self, name: Hashable, rows: Ints, amounts: bool = True) -> LinearForm:
-        own = self.column(name).iloc[rows]
-        values = (own.to_numpy(float) if amounts else own.factorize()[0]).astype(float)
-        return LinearForm(
-            name, rows, np.ones(len(rows)), self.sample.weights[rows], values, amounts
-        )
+    def sums(self, term: Term, amounts: bool = True) -> list[LinearForm]:
+        """The sum of an expression counts against each column that it reads."""
+        rows, forms = self.rows(term), []
+        for name in term.columns:
+            own = self.column(name, term.where).iloc[rows]
+            values = (own.to_numpy(float) if amounts else own.factorize()[0]).astype(float)
+            parts = rows, np.ones(len(rows)), self.weights[rows], values, amounts
+            forms += [LinearForm(source, *parts) for source in self.reader(None).sources([name])]
+        return forms
 
-    def _column(self, name: Hashable) -> pd.Series:
-        column = self.imputations.table(0, [name]).iloc[:, 0].reset_index(drop=True)
-        table, drawn = self.constraints.table, self.imputations.gaps(name)
-        if drawn.any():
-            drawn[table.rows] &= self.constraints.free[:, table.names.index(name)]
+    def _column(self, name: Hashable, where: str | None) -> pd.Series:
+        read, table = self.reader(where), self.constraints.table
+        column, drawn = read.series(name, 0).reset_index(drop=True), np.zeros(self.size, bool)
+        for source in set(read.sources([name])).intersection(table.spans):
+            drawn[table.rows] |= self.constraints.free[:, table.names.index(source)]
         return column[~drawn].reindex(column.index)
 
     def _groups(
-        self, columns: tuple[Hashable, ...], by: tuple[Hashable, ...]
+        self, columns: tuple[Hashable, ...], by: tuple[Hashable, ...], where: str | None
     ) -> dict[tuple[Hashable, ...], Ints]:
-        given = [self.column(name).notna().to_numpy() for name in (*columns, *by)]
-        rows = np.flatnonzero(np.all([self.sample.weights > 0, *given], axis=0))
+        given = [self.column(name, where).notna().to_numpy() for name in (*columns, *by)]
+        rows = np.flatnonzero(np.all([self.weights > 0, *given], axis=0))
         if not by:
             return {(): rows}
-        keys = [self.column(name).iloc[rows] for name in by]
+        keys = [self.column(name, where).iloc[rows] for name in by]
         grouped = pd.Series(rows, rows).groupby(keys, observed=True, sort=False)
         return {key: own.to_numpy() for key, own in grouped}
 
@@ -126,10 +149,10 @@ class TrueValues:
         )
         split, predictors, response, _ = matrix.build(0)
         name, place = matrix.formula.response.columns[0], split.inside.cumsum() - 1
-        answered = self.rows(tuple(matrix.formula.response.columns), ())
+        answered = self.groups(tuple(matrix.formula.response.columns), (), None)[()]
         amounts, forms = not np.isin(response, (0, 1)).all(), {}
         for domain, members in zip(domains.labels, split.members, strict=True):
-            x, weights = predictors[:, place[members]], self.sample.weights[members]
+            x, weights = predictors[:, place[members]], self.weights[members]
             given, root = np.isin(members, answered), np.sqrt(weights)
             rare = _rare_levels(x[:, given], self.min_rows)
             units = np.abs(x).max(axis=1, keepdims=True, initial=1e-300)
@@ -137,7 +160,7 @@ class TrueValues:
             for term, loads in zip(matrix.names, every, strict=True):
                 used = np.abs(loads) > 1e-9 * np.abs(loads).max(initial=0)
                 rows = members[given][used]
-                parts = loads[used], self.sample.weights[rows], response[place[rows]]
+                parts = loads[used], self.weights[rows], response[place[rows]]
                 forms[domain, term.subject] = LinearForm(name, rows, *parts, amounts, rare[used])
         return forms
 
@@ -150,34 +173,42 @@ def _rare_levels(predictors: Floats, min_rows: int) -> Flags:
 
 
 def _sums(answers: TrueValues, term: Term, estimates: Floats) -> Basis:
-    rows = answers.rows(term.columns, term.domain)
-    return Basis(len(rows), [answers.sum_of(name, rows) for name in term.columns])
+    return Basis(len(answers.rows(term)), answers.sums(term))
 
 
 def _share(answers: TrueValues, term: Term, estimates: Floats) -> Basis:
-    rows = answers.rows(term.columns, term.domain)
-    having = answers.rows(term.columns, (*term.domain, *term.levels))
-    return Basis(len(having), [answers.sum_of(term.columns[0], rows, amounts=False)])
+    return Basis(len(answers.rows(term, term.levels)), answers.sums(term, amounts=False))
 
 
-def _quantile(answers: TrueValues, term: Term, estimates: Floats) -> Basis:
+def _quantile(answers: TrueValues, term: Term, estimates: Floats) -> Basis | None:
     """A quantile is some row's value, which must have enough others on each side."""
-    form = answers.sum_of(term.columns[0], answers.rows(term.columns, term.domain))
-    sides = form.values <= estimates.min(), form.values >= estimates.max()
-    varied = len(np.unique(form.values)) > 1
-    return Basis(varied * min(int(side.sum()) for side in sides), [])
+    if not len(estimates):
+        return None
+    values = answers.sums(term)[0].values
+    sides = values <= estimates.min(), values >= estimates.max()
+    return Basis((len(np.unique(values)) > 1) * min(int(side.sum()) for side in sides), [])
 
 
 def _coefficient(answers: TrueValues, term: Term, estimates: Floats) -> Basis:
-    form = answers.coefficients(term.estimand)[term.domain, coefficient_name(term)]
-    return Basis(len(answers.rows(term.columns, (*term.domain, *term.levels))), [form])
+    form = answers.coefficients(term.estimand)[term.by, coefficient_name(term)]
+    return Basis(len(answers.rows(term, term.levels)), [form])
 
 
-_BASES: dict[type, Callable[[TrueValues, Term, Floats], Basis]] = {
+def _contrast(answers: TrueValues, term: Term, estimates: Floats) -> Basis | None:
+    """It counts as showing all its parts, whose own values are not at hand."""
+    bases = [own for part in term.parts if (own := answers.behind(part, np.zeros(0)))]
+    if not bases or len(bases) < len(term.parts):
+        return None
+    return Basis(min(own.fewest for own in bases), [form for own in bases for form in own.forms])
+
+
+_BASES: dict[type, Callable[[TrueValues, Term, Floats], Basis | None]] = {
     Mean: _sums,
     Total: _sums,
     Ratio: _sums,
+    Correlation: _sums,
     Proportion: _share,
     Quantile: _quantile,
     Regression: _coefficient,
+    Contrast: _contrast,
 }

@@ -49,8 +49,8 @@ def most_at_risk(shared: SharedDraws, table: pd.DataFrame) -> Hashable | None:
     # A mean and its total move alike. Of money the total matters, and of a height the mean.
     name = lead.columns[0]
     amount = name in shared.fit.items and isinstance(_steps(shared, name)[0], Scale)
-    twin = Term.of("total" if amount else "mean", lead.subject, lead.columns, domain=lead.domain)
-    return next((term for term in sums if term == twin), lead)
+    twin = "total" if amount else "mean", lead.columns, lead.domain
+    return next((t for t in sums if (t.statistic, t.columns, t.domain) == twin), lead)
 
 
 def default_tipping(

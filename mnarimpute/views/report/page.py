@@ -63,7 +63,7 @@ def render(
     under, idle = by_scenario(found.table, found.headline), untouched(found.table)
     plotted, (scenarios, others) = _extreme_scenarios(found, under["estimate"]), _assumptions(found)
     notes = dict.fromkeys(map(found.told, (*fit.warnings, *others)))
-    read = [name for name in getattr(found.headline, "columns", ()) if name in rows.items]
+    read = [name for name in getattr(found.headline, "reads", ()) if name in rows.items]
     items = list(dict.fromkeys([*read, *items_by_risk(found.shared, rows)]))
     focus, diagnostics = (items or rows.items)[0], fit.diagnostics()
     by_term = {term: by_scenario(found.table, term) for term in terms}
