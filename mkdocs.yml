@@ -32,6 +32,7 @@ nav:
       - how-to/describe-columns.md
       - Keep edit rules: how-to/keep-edit-rules.md
       - how-to/choose-covariates.md
+      - how-to/keep-relations.md
       - how-to/check-the-fit.md
       - how-to/estimate.md
       - how-to/publish-a-table.md
