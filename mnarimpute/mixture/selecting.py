@@ -19,6 +19,7 @@ from mnarimpute.mixture.regression import Terms
 SETTLING, AVERAGED = 30, 30  # sweeps
 MOST_TERMS, ROWS_PER_TERM = 160, 5
 LEAST_SQUARE, CLEAR_SQUARE = 3.0, 16.0  # of a term's t statistic: to be weighed, and to be kept
+LEAST_OWN = 0.2  # of a term's variance, given the stronger terms
 MOST_INFLATION = 10  # of a factor's variance, by the other responses
 
 
@@ -58,6 +59,7 @@ class Products:
         self.columns = np.array([self.owners.index(owner) for owner in self.owners])
         alone = [f for f, own in enumerate(features, 1) if own.kind == "smooth"]
         paired = np.setdiff1d(np.arange(1, len(self.owners)), alone)
+        self.linear = [0, *paired[paired < self.first]]
         a, b = (paired[own] for own in np.triu_indices(len(paired), 1))
         pairs = np.column_stack([a, b])[self.columns[a] != self.columns[b]]
         self.pairs = np.vstack([np.array([[0] * len(alone), alone], np.int64).T, pairs])
@@ -75,6 +77,11 @@ class Products:
         variance = self._sums(weighted**2, self.factors**2) + self.centre**2 * total
         variance -= 2 * self.centre * self._sums(weighted, weighted)
         return score**2 / (variance + 1e-12), (score / self.spread) ** 2 / (total + 1e-12)
+
+    def values(self, terms: Ints, given: Sequence[int]) -> Floats:
+        """Some terms, less their regression on the `given` factors."""
+        x, values = self.factors[:, given], self.factors[:, self.pairs[terms]].prod(axis=2)
+        return np.asarray(values - x @ np.linalg.lstsq(x.T @ x, x.T @ values, 1e-10)[0])
 
     def apart_from(self, g: int) -> Flags:
         """The terms that vary, and have no factor from the column of response g."""
@@ -126,12 +133,36 @@ def select_terms(
         kept[place] = allowed & products.named(named, g)
     room = min(MOST_TERMS, len(pilot.responses) // ROWS_PER_TERM)
     least = np.sort(scores, axis=None)[::-1][room:].max(initial=LEAST_SQUARE)
-    clear = scores > max(least, CLEAR_SQUARE, 2 * np.log(np.count_nonzero(scores) + 1))
-    kept |= np.array([products.kin(own) for own in clear]) & (scores > 0)
+    possible = scores > 0
+    for place in np.flatnonzero((scores > least).any(axis=1)).tolist():
+        own = np.flatnonzero(scores[place] > least)
+        given = [*products.linear, *(products.first + order[:place])]
+        scores[place, own] = _in_turn(
+            products.values(own, given), innovations[place], scores[place, own]
+        )
+    clear = scores > max(least, CLEAR_SQUARE, 2 * np.log(possible.sum() + 1))
+    kept |= np.array([products.kin(own) for own in clear]) & possible
     places, chosen = np.nonzero(kept | (scores > least))
     loadings = np.array(root.T[np.ix_(rank, rank)], float, order="C")
     centre, spread = products.centre[chosen], products.spread[chosen]
     return Terms(pairs[chosen], order[places], centre, spread, kept[places, chosen], loadings)
+
+
+def _in_turn(terms: Floats, residual: Floats, squares: Floats) -> Floats:
+    """Each term's t² given the stronger ones, or 0 if they nearly make it up.
+
+    Terms that stand in for one another add noise, and their coefficients mix slowly.
+    """
+    gram, score = terms.T @ terms, terms.T @ residual
+    start, found = gram.diagonal() + 1e-9, np.zeros(len(squares))
+    robustness = squares * start / (score**2 + 1e-12)
+    while (left := gram.diagonal() > LEAST_OWN * start).any():
+        now = left * np.minimum(robustness * score**2 / (gram.diagonal() + 1e-9), squares)
+        if now[best := now.argmax()] <= LEAST_SQUARE:
+            break
+        found[best], slopes = now[best], gram[best] / gram[best, best]
+        gram, score = gram - np.outer(slopes, gram[best]), score - slopes * score[best]
+    return found
 
 
 def _order(products: Products, given_others: Floats, outcomes: list[Hashable]) -> Ints:
