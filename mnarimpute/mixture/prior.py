@@ -17,6 +17,7 @@ EXTRA_DFS = np.geomspace(3, 100, 24)  # the values of a learned f − p, equally
 # Of the hyperprior on a learned h. Many like components would otherwise raise h, and a component of
 # a few far rows, such as giants or a new kind in a follow-up, would be pulled in toward μ₀.
 H_RATE = 30.0
+PROBIT_RATE = 0.5  # for Φ_jj. No data fix a probit's scale, and if it grew the terms would shrink
 SLOPE_ROWS = 30  # the shared slopes count in a component as about this many rows per covariate
 # Where a cluster's rows are this alike, components that differed in their means would stand in for
 # the cluster effects, and a blank row could be drawn from another kind of cluster's. So they share
@@ -119,6 +120,8 @@ def lay_out(
     floor[1:] += ties
     if prior.form == "learned":  # a covariate's floor only blurs which component a row is given
         floor[1:first] = floor[1:first] / 4 + _covariate_floors(matrix)
+        probits = 1 + np.flatnonzero(~np.isfinite(matrix.upper - matrix.lower).any(axis=0))
+        rate[-1, probits, probits] = PROBIT_RATE
     if split:
         slopes = _slope_hyperprior(matrix.lower[:, : first - 1])
         shape[1, 1:first], rate[1, 1:first, 1:first] = slopes

@@ -28,7 +28,9 @@ def spending():
         truth, answers = full["spending"].to_numpy(), given["spending"].dropna()
         gaps, draws = given["spending"].isna().to_numpy(), imputations.imputed("spending")[1]
         donors = np.random.default_rng(1).choice(answers, draws.shape)
-        own, deck = (score(table["spending"].to_numpy(), truth, gaps, d) for d in (draws, donors))
+        own, deck = (
+            score(table["spending"].to_numpy(), truth, gaps, d, 0 * truth) for d in (draws, donors)
+        )
         records.append(own | {"hot deck": deck["CRPS"], "reach": draws.max() / answers.max()})
     return pd.DataFrame(records)
 
