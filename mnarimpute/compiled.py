@@ -46,9 +46,17 @@ def kernel(function: Function) -> Function:
     return _cached(function, fastmath=_ARITHMETIC)
 
 
+def leaf_kernel(function: Function) -> Function:
+    """Compile a function that makes no new array, and so need not count references to any.
+
+    In a loop over rows, that counting can cost several times what the arithmetic does.
+    """
+    return _cached(function, fastmath=_ARITHMETIC, _nrt=False)
+
+
 def finite_kernel(function: Function) -> Function:
-    """Compile a function that never meets an infinity or NaN, so that maxima vectorise too."""
-    return _cached(function, fastmath=True)
+    """Compile a leaf that never meets an infinity or NaN, so that maxima vectorise too."""
+    return _cached(function, fastmath=True, _nrt=False)
 
 
 def inlined(function: Function) -> Function:

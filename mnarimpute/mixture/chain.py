@@ -9,13 +9,14 @@ from mnarimpute.mixture.draws import Mixture, snapshot
 from mnarimpute.mixture.labels import update_labels
 from mnarimpute.mixture.layout import Layout
 from mnarimpute.mixture.matrix import Matrix
+from mnarimpute.mixture.merging import merge_duplicates
 from mnarimpute.mixture.prior import Constants
 from mnarimpute.mixture.state import blank_state, scatter_labels, split_off, with_components
 from mnarimpute.mixture.sweep import run_sweeps
 
 FIRST_TRUNCATION = 16
 SPARE = 3  # the truncation binds when fewer components than this stand empty
-SETTLING_SWEEPS = 20
+SETTLING_SWEEPS, MERGING_SWEEPS = 20, 20
 EXPLORING_SWEEPS = 150
 SPLITS, SPLIT_SWEEPS, SPLIT_ROUNDS = 6, 5, 18  # new components, and sweeps, in each round
 SPLIT_ROWS, MOST_SPLIT = 25, 40  # rows in a new component; occupied ones at which splitting ends
@@ -55,15 +56,20 @@ class Chain:
         if start is None:
             truncation = self.components or FIRST_TRUNCATION
             self.state = with_components(self.state, truncation)
-            clusters = min(truncation * 5 // 8, len(self.state.labels) // 20)
+            rows, size = self.state.values.shape
+            clusters = min(truncation * 5 // 8, rows // max(20, size**2 // 2))  # rows per parameter
             scatter_labels(self.rng, self.state, max(clusters, 1))
         else:
             count = len(start.log_weights)
             self.state = with_components(self.state, max(count + 2 * SPARE, self.components or 0))
             self.state.whitening[:count], self.state.log_weights[:] = start.whitening, -np.inf
             self.state.log_weights[:count] = start.log_weights
-            update_labels(self.rng, self.layout, self.constants, self.state)
-        yield from self.run(sweeps, 0)
+            old = np.arange(self.truncation)
+            update_labels(self.rng, self.layout, self.constants, self.state, old < count, old)
+        for done in range(0, sweeps, MERGING_SWEEPS):
+            if done and start is None and self.constants.learned:
+                merge_duplicates(self.rng, self.constants, self.state)
+            yield from self.run(min(MERGING_SWEEPS, sweeps - done), 0)
         self._tighten_truncation()
 
     def explore(self) -> Iterator[int]:

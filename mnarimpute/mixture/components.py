@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats, Ints
-from mnarimpute.compiled import kernel
+from mnarimpute.compiled import kernel, leaf_kernel
 from mnarimpute.mixture.prior import Constants
 from mnarimpute.mixture.triangular import factorise, solve_transposed
 
 BATCH = 64
 
 
-@kernel
+@leaf_kernel
 def add_batch(batch: Floats, moments: Floats) -> None:
     for a in range(len(batch)):
         for b in range(a + 1):
@@ -45,7 +45,7 @@ def update_moments(values: Floats, labels: Ints, moments: Floats) -> None:
             add_batch(batches[g], moments[g])
 
 
-@kernel
+@leaf_kernel
 def draw_whitening(
     rng: np.random.Generator,
     root: Floats,

@@ -12,15 +12,15 @@ import numpy as np
 
 from mnarimpute.addressed import scramble, uniform_at
 from mnarimpute.arrays import Floats, Ints, distinct_rows
-from mnarimpute.compiled import inlined, kernel
+from mnarimpute.compiled import inlined, kernel, leaf_kernel
 from mnarimpute.mixture.draws import Mixture
 from mnarimpute.mixture.matrix import Matrix
 from mnarimpute.mixture.regression import Regressors, shared_part
 from mnarimpute.mixture.triangular import reorder
-from mnarimpute.mixture.variates import normal_quantile, truncated_normal
+from mnarimpute.mixture.variates import LANES, normal_quantile, truncate_each
 
 PARTICLES = 16
-PARTICLES_PER_LEVEL = 8
+PARTICLES_PER_LEVEL, MOST_EXTRA = 8, 100  # with many levels, about one each
 NO_SLOPES = np.empty((0, 0))
 
 
@@ -52,7 +52,10 @@ class IncompleteRows(NamedTuple):
                 np.where(unnamed, -1, matrix.levels + matrix.level_edges[:-1])
             ),
             level_edges=matrix.level_edges,
-            particles=np.maximum(PARTICLES * censored.any(axis=1), PARTICLES_PER_LEVEL * widest),
+            particles=np.maximum(
+                PARTICLES * censored.any(axis=1),
+                np.minimum(PARTICLES_PER_LEVEL * widest, widest + MOST_EXTRA),
+            ),
             pattern=pattern,
             orders=np.argsort(status, axis=1, kind="stable"),
             exact=(status == 0).sum(axis=1),
@@ -72,7 +75,7 @@ class Completions(NamedTuple):
     membership: Floats  # (rows, K) the probability with which each component was picked
 
 
-@kernel
+@leaf_kernel
 def conditional_loadings(ordered: Floats, known: int, loadings: Floats) -> None:
     """Write the inverse of W's blank block: blanks = their mean + loadings · normal noise."""
     for j in range(known, len(ordered)):
@@ -93,21 +96,24 @@ def regress(ordered: Floats, k: int, j: int, values: Floats, particle: int) -> f
 
 
 @inlined
-def pick(cumulative: Floats, count: int, uniform: float) -> int:
-    """Invert a distribution given by its running sums."""
-    target, index = uniform * cumulative[count - 1], 0
-    while index < count - 1 and cumulative[index] < target:
-        index += 1
+def pick(cumulative: Floats, uniform: float) -> int:
+    """Invert a distribution given by its running sums, by bisection."""
+    target, index, left = uniform * cumulative[-1], 0, len(cumulative)
+    while left > 1:
+        index += left // 2 * (cumulative[index + left // 2 - 1] < target)
+        left -= left // 2
     return index
 
 
-@inlined
-def pick_level(log_shares: Floats, k: int, start: int, stop: int, uniform: float) -> int:
-    for level in range(start, stop - 1):
-        uniform -= math.exp(log_shares[k, level])
-        if uniform < 0:
-            return level
-    return stop - 1
+@kernel
+def running_shares(log_shares: Floats, edges: Ints) -> Floats:
+    """Running sums of each component's shares, within each nominal column."""
+    sums = np.exp(log_shares)
+    for k in range(len(sums)):
+        for c in range(edges.size - 1):
+            for level in range(edges[c] + 1, edges[c + 1]):
+                sums[k, level] += sums[k, level - 1]
+    return sums
 
 
 class Particles(NamedTuple):
@@ -119,10 +125,12 @@ class Particles(NamedTuple):
     values: Floats  # (particles, coordinates) without the offsets; blanks are not filled
     offsets: Floats  # (particles, coordinates) the level effects and the shared regression
     levels: Ints  # (particles, nominal columns)
+    draws: Floats  # (3, particles) for `truncate_each`
+    running_shares: Floats  # (K, levels)
 
 
 @inlined
-def weigh_particles(
+def weigh_exact_cells(
     key: int,
     mixture: Mixture,
     ordered: Floats,
@@ -130,47 +138,62 @@ def weigh_particles(
     i: int,
     shared: Floats,
     particles: Particles,
-    count: int,
+    p: int,
 ) -> None:
-    """Draw each particle's uncertain cells, and add the log density of what is known."""
-    pattern, values, offsets = rows.pattern[i], particles.values, particles.offsets
-    size, nominal = values.shape[1], rows.levels.shape[1]
-    first, exact = size - mixture.effects.shape[1], rows.exact[pattern]
-    for p in range(count):
-        k, log_weight, address = particles.component[p], 0.0, p * (size + nominal)
-        start, width = particles.strata[p, 0], particles.strata[p, 1]
+    """Draw a particle's blank levels, and add the log density of what is known exactly."""
+    order, values, offsets = rows.orders[rows.pattern[i]], particles.values, particles.offsets
+    size, nominal, k = values.shape[1], rows.levels.shape[1], particles.component[p]
+    first, log_density = size - mixture.effects.shape[1], 0.0
+    for j in range(first, size):
+        offsets[p, j] = shared[np.uint64(order[j] - first)]
+    for c in range(nominal):
+        level = rows.levels[i, c]
+        if level < 0:
+            uniform = stratified(particles, p, uniform_at(key, p * (size + nominal) + size + c))
+            edges = rows.level_edges
+            level = edges[c] + pick(particles.running_shares[k, edges[c] : edges[c + 1]], uniform)
+        else:
+            log_density += mixture.log_shares[k, level]
+        particles.levels[p, c] = level
         for j in range(first, size):
-            offsets[p, j] = shared[rows.orders[pattern, j] - first]
-        for c in range(nominal):
-            level = rows.levels[i, c]
-            if level < 0:
-                uniform = start + width * uniform_at(key, address + size + c)
-                start, width = 0.0, 1.0
-                edges = rows.level_edges
-                level = pick_level(mixture.log_shares, k, edges[c], edges[c + 1], uniform)
-            else:
-                log_weight += mixture.log_shares[k, level]
-            particles.levels[p, c] = level
-            for j in range(first, size):
-                offsets[p, j] += mixture.effects[level, rows.orders[pattern, j] - first]
-        for j in range(1, exact):
-            values[p, j] = rows.lower[i, rows.orders[pattern, j] - 1] - offsets[p, j]
-            z = 0.0
-            for b in range(j + 1):
-                z += ordered[k, j, b] * values[p, b]
-            log_weight -= 0.5 * z * z
-        for j in range(exact, rows.known[pattern]):
-            column, scale = rows.orders[pattern, j] - 1, ordered[k, j, j]
-            mean = regress(ordered, k, j, values, p) + offsets[p, j]
-            z, mass = truncated_normal(
-                start + width * uniform_at(key, address + j),
-                (rows.lower[i, column] - mean) * scale,
-                (rows.upper[i, column] - mean) * scale,
-            )
-            start, width = 0.0, 1.0
-            values[p, j] = mean + z / scale - offsets[p, j]
-            log_weight += math.log(mass) if mass > 1e-290 else -0.5 * z * z
-        particles.log_weight[p] += log_weight
+            offsets[p, j] += mixture.effects[level, np.uint64(order[j] - first)]
+    for j in range(1, rows.exact[rows.pattern[i]]):
+        values[p, j] = rows.lower[i, np.uint64(order[j] - 1)] - offsets[p, j]
+        z = 0.0
+        for b in range(j + 1):
+            z += ordered[k, j, b] * values[p, b]
+        log_density -= 0.5 * z * z
+    particles.log_weight[p] += log_density
+
+
+@inlined
+def stratified(particles: Particles, p: int, uniform: float) -> float:
+    """The uniform for a particle's next uncertain cell. Only the first is held to its stratum."""
+    own = particles.strata[p, 0] + particles.strata[p, 1] * uniform
+    particles.strata[p, 0], particles.strata[p, 1] = 0.0, 1.0
+    return float(own)
+
+
+@inlined
+def weigh_censored_cells(
+    key: int, ordered: Floats, rows: IncompleteRows, i: int, particles: Particles, count: int
+) -> None:
+    """Draw each censored cell in every particle, and add the log probability of its interval."""
+    pattern, values, draws = rows.pattern[i], particles.values, particles.draws
+    stride = values.shape[1] + rows.levels.shape[1]
+    for j in range(np.uint64(rows.exact[pattern]), np.uint64(rows.known[pattern])):
+        column = rows.orders[pattern, j] - 1
+        lower, upper = rows.lower[i, column], rows.upper[i, column]
+        for p in range(count):
+            k = np.uint64(particles.component[p])
+            values[p, j] = regress(ordered, k, j, values, p)
+            mean, scale = values[p, j] + particles.offsets[p, j], ordered[k, j, j]
+            draws[0, p] = stratified(particles, p, uniform_at(key, p * stride + np.int64(j)))
+            draws[1, p], draws[2, p] = (lower - mean) * scale, (upper - mean) * scale
+        truncate_each(draws, count)
+        for p in range(count):
+            values[p, j] += draws[0, p] / ordered[np.uint64(particles.component[p]), j, j]
+            particles.log_weight[p] += draws[1, p]
 
 
 @inlined
@@ -223,7 +246,7 @@ def draw_completions(
     """
     components, size = mixture.whitening.shape[:2]
     responses, nominal = mixture.effects.shape[1], rows.levels.shape[1]
-    first, most = size - responses, components
+    most = components
     for i in subset:
         most = max(most, components + rows.particles[i])
     particles = Particles(
@@ -233,6 +256,8 @@ def draw_completions(
         np.ones((most, size)),
         np.zeros((most, size)),
         np.empty((most, nominal), np.int64),
+        np.zeros((3, most + LANES)),
+        running_shares(mixture.log_shares, rows.level_edges),
     )
     out = Completions(
         np.empty((subset.size, numbers.size, responses)),
@@ -241,10 +266,34 @@ def draw_completions(
         np.zeros((subset.size, numbers.size, responses)),
         np.zeros((subset.size, components)),
     )
-    ordered, loadings = np.empty(mixture.whitening.shape), np.empty(mixture.whitening.shape)
-    base, cumulative, membership = np.empty(components), np.empty(most), np.empty(components)
-    pushes, values = np.zeros((components, size)), particles.values
-    pattern, known, shared = -1, 0, np.empty(responses)
+    room = (
+        np.empty((2, components, size, size)),
+        np.empty((2, components)),
+        np.empty(most),
+        np.zeros((components, size)),
+        np.empty(responses),
+    )
+    _complete_rows(key, mixture, rows, subset, numbers, log_boost, slopes, particles, room, out)
+    return out
+
+
+@leaf_kernel
+def _complete_rows(
+    key: int,
+    mixture: Mixture,
+    rows: IncompleteRows,
+    subset: Ints,
+    numbers: Ints,
+    log_boost: Floats,
+    slopes: Floats,
+    particles: Particles,
+    room: tuple[Floats, ...],
+    out: Completions,
+) -> None:
+    matrices, weights, cumulative, pushes, shared = room
+    ordered, loadings, base, membership = matrices[0], matrices[1], weights[0], weights[1]
+    (components, size), values = pushes.shape, particles.values
+    first, nominal, pattern, known = size - shared.size, rows.levels.shape[1], -1, 0
     for r in range(subset.size):
         i = subset[r]
         if rows.pattern[i] != pattern:
@@ -263,7 +312,9 @@ def draw_completions(
         for stage in range(2 if rows.particles[i] else 1):  # the first pass guides the second
             count = share_out(base, membership, stage * rows.particles[i], particles)
             particle_key = scramble(row_key, -2 - stage - 2 * numbers[0])
-            weigh_particles(particle_key, mixture, ordered, rows, i, shared, particles, count)
+            for p in range(count):
+                weigh_exact_cells(particle_key, mixture, ordered, rows, i, shared, particles, p)
+            weigh_censored_cells(particle_key, ordered, rows, i, particles, count)
             for p in range(count if len(slopes) else 0):
                 k = particles.component[p]
                 for j in range(known, size):
@@ -280,7 +331,7 @@ def draw_completions(
             out.membership[r, k] = membership[k]
         for s in range(numbers.size):
             address = numbers[s] * size
-            p = pick(cumulative, count, uniform_at(row_key, address))
+            p = pick(cumulative[:count], uniform_at(row_key, address))
             k = out.component[r, s] = particles.component[p]
             for c in range(nominal):
                 out.levels[r, s, c] = particles.levels[p, c]
@@ -296,7 +347,6 @@ def draw_completions(
                 elif j >= rows.exact[pattern]:
                     out.spread[r, s, a] = 1 / ordered[k, j, j]
                 out.responses[r, s, a] = values[p, j] + particles.offsets[p, j]
-    return out
 
 
 def draw_plainly(

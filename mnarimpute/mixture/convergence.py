@@ -23,7 +23,7 @@ from mnarimpute.mixture.prior import Constants, Prior, lay_out
 from mnarimpute.mixture.quadratics import QUADRATIC_FLOOR
 from mnarimpute.streams import stream
 
-WARMUP, FIRST_SWEEPS, DOUBLINGS = 150, 250, 4
+WARMUP, FIRST_SWEEPS, DOUBLINGS = 100, 100, 5
 KEPT = 200  # draws, over all chains
 # In sweeps times cells: past the first, a minor difference earns no doubling; past the second, no
 # run is doubled more than once. That one allows for sweeps costing more as K grows.

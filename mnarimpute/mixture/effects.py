@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats, Ints
-from mnarimpute.compiled import inlined, kernel
+from mnarimpute.compiled import inlined, kernel, leaf_kernel
 from mnarimpute.mixture.components import draw_whitening
 from mnarimpute.mixture.state import ChainState
 from mnarimpute.mixture.triangular import add_precision, draw_from_precision, factorise
@@ -94,7 +94,7 @@ def draw_effect_precision(
     return precision
 
 
-@kernel
+@leaf_kernel
 def rescale(
     rng: np.random.Generator, own: Floats, rate: float, scales: Floats, evidence: Evidence
 ) -> None:
@@ -142,7 +142,7 @@ def redraw_effects(
             own[line, j] += change[j]
 
 
-@kernel
+@leaf_kernel
 def redraw_unseen(rng: np.random.Generator, own: Floats, prior: Floats, unseen: Flags) -> None:
     """An effect that only gaps depend on is drawn from T alone, and those gaps move along."""
     for line in range(len(own)):

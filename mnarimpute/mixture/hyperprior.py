@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mnarimpute.arrays import Floats
-from mnarimpute.compiled import kernel
+from mnarimpute.compiled import kernel, leaf_kernel
 from mnarimpute.mixture.prior import Constants
 from mnarimpute.mixture.triangular import add_precision, factorise, solve_transposed
 
@@ -39,7 +39,7 @@ def draw_full_root(rng: np.random.Generator, shape: Floats, flipped: Floats, roo
             root[size - 1 - i, j] = column[i]
 
 
-@kernel
+@leaf_kernel
 def draw_extra_df(
     rng: np.random.Generator, choices: Floats, shape: Floats, count: int, likeness: float
 ) -> float:

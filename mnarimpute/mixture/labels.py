@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from mnarimpute.arrays import Floats, Ints, Singles
+from mnarimpute.arrays import Flags, Floats, Ints, Singles
 from mnarimpute.compiled import finite_kernel, inlined, kernel
 from mnarimpute.mixture.layout import Layout
 from mnarimpute.mixture.prior import Constants
@@ -116,17 +116,28 @@ def marginalise(
 
 @kernel
 def update_labels(
-    rng: np.random.Generator, layout: Layout, constants: Constants, state: ChainState
+    rng: np.random.Generator,
+    layout: Layout,
+    constants: Constants,
+    state: ChainState,
+    offered: Flags,
+    old: Ints,
 ) -> None:
-    """Draw every label: on the row's known coordinates if its pattern is common, else on all."""
+    """Move the rows of the `offered` components among them. Each component has an `old` label.
+
+    A row is scored on its known coordinates if its pattern is common, and else on all.
+    """
     values, levels, labels, starts = state.values, state.levels, state.labels, layout.starts
-    count, size = state.whitening.shape[:2]
+    places, stays = np.flatnonzero(offered), np.empty(len(old), np.int64)
+    for k in range(len(old)):
+        stays[old[k]] = -1 if offered[k] else k
+    whitening, count, size = state.whitening[places], len(places), values.shape[1]
     factors, offsets = np.zeros((count, size, size + 3), single), np.empty(count, single)
     tile, scores, work = aligned_zeros(size + 3), aligned_zeros(count), aligned_zeros(3)
-    log_shares = state.log_shares.astype(single)
-    base = floor_penalty(constants, state.whitening)
+    log_shares = state.log_shares[places].astype(single)
+    base = floor_penalty(constants, whitening)
     for k in range(count):
-        base[k] = state.log_weights[k] - base[k]
+        base[k] = state.log_weights[places[k]] - base[k]
     for pattern in range(min(layout.common + 1, len(layout.known))):
         rare = pattern == layout.common
         order = layout.orders[pattern]
@@ -134,7 +145,7 @@ def update_labels(
         if rare:
             order = np.arange(size)
         stop = starts[-1] if rare else starts[pattern + 1]
-        marginalise(state.whitening, order, known, base, factors, offsets)
+        marginalise(whitening, order, known, base, factors, offsets)
         for start in range(starts[pattern], stop, TILE):
             rows = min(TILE, stop - start)
             lanes = (rows + LANES - 1) // LANES * LANES
@@ -154,4 +165,5 @@ def update_labels(
             pick_labels(scores, lanes, work)
             drawn = labels[start : start + rows]
             for i in range(rows):
-                drawn[i] = int(work[0, i])
+                stay = stays[np.uint64(drawn[i])]
+                drawn[i] = places[np.uint64(work[0, i])] if stay < 0 else stay

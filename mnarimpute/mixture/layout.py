@@ -11,6 +11,7 @@ from mnarimpute.mixture.regression import Regressors
 # Integrating the gaps out costs a factorisation for each pattern and component. It pays once
 # this many rows, and this share of them, have it; rarer patterns draw their label given their fill.
 COMMON, COMMON_SHARE = 24, 0.002
+RUN = 256  # rows whose censored cells are drawn column by column, while they are in the cache
 
 
 class Layout(NamedTuple):
@@ -23,6 +24,7 @@ class Layout(NamedTuple):
     known: Ints  # (patterns,) how many are not blank
     censored: Ints  # (cells, 2) row and coordinate of each cell known to lie in an interval
     limits: Floats  # (cells, 2) that interval
+    runs: Ints  # where the cells of each column start, in each set of `RUN` rows
     blank_levels: Ints  # (cells, 2) row and nominal column of each blank level
     level_edges: Ints  # (nominal columns + 1,)
     regressors: Regressors
@@ -42,7 +44,10 @@ def arrange(matrix: Matrix, common: int = COMMON) -> tuple[Matrix, Layout]:
     by_count = np.argsort(-counts, kind="stable")
     matrix = matrix.take(np.argsort(np.argsort(by_count)[kinds], kind="stable"))
     gaps = np.pad(blank[examples[by_count]], ((0, 0), (1, 0)))
-    censored = matrix.censored | (matrix.blank & ~integrable)
+    rows, columns = np.nonzero(matrix.censored | (matrix.blank & ~integrable))
+    runs = rows // RUN * blank.shape[1] + columns
+    by_run = np.argsort(runs, kind="stable")
+    censored = rows[by_run], columns[by_run]
     clusters, known = (
         matrix.regressors.clusters,
         ~(matrix.blank & integrable)[:, matrix.covariates :],
@@ -56,8 +61,9 @@ def arrange(matrix: Matrix, common: int = COMMON) -> tuple[Matrix, Layout]:
         common=int((counts >= max(common, COMMON_SHARE * len(blank))).sum()),
         orders=np.argsort(gaps, axis=1, kind="stable"),
         known=(~gaps).sum(axis=1),
-        censored=np.ascontiguousarray(np.argwhere(censored) + np.array([0, 1])),
+        censored=np.column_stack([censored[0], censored[1] + 1]),
         limits=np.column_stack([matrix.lower[censored], matrix.upper[censored]]),
+        runs=np.flatnonzero(np.diff(runs[by_run], prepend=-1, append=-1)),
         blank_levels=np.ascontiguousarray(np.argwhere(matrix.levels < 0)),
         level_edges=matrix.level_edges,
         regressors=matrix.regressors,

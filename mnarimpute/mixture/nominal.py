@@ -8,14 +8,16 @@ import math
 
 import numpy as np
 
-from mnarimpute.arrays import Floats, Ints
-from mnarimpute.compiled import kernel
+from mnarimpute.arrays import Flags, Floats, Ints
+from mnarimpute.compiled import kernel, leaf_kernel
 from mnarimpute.mixture.layout import Layout
 from mnarimpute.mixture.state import ChainState
 from mnarimpute.mixture.variates import draw_log_gamma
 
+WINDOW = 24
 
-@kernel
+
+@leaf_kernel
 def update_level_counts(levels: Ints, labels: Ints, counts: Floats) -> None:
     counts[:] = 0.0
     for c in range(len(levels)):
@@ -23,13 +25,18 @@ def update_level_counts(levels: Ints, labels: Ints, counts: Floats) -> None:
             counts[labels[i], levels[c, i]] += 1.0
 
 
-@kernel
+@leaf_kernel
 def update_shares(
-    rng: np.random.Generator, edges: Ints, prior_counts: Floats, counts: Floats, log_shares: Floats
+    rng: np.random.Generator,
+    edges: Ints,
+    prior_counts: Floats,
+    counts: Floats,
+    used: Flags,
+    log_shares: Floats,
 ) -> None:
-    """Draw each component's level shares from Dirichlet(prior counts + counts)."""
+    """Draw each used component's level shares from Dirichlet(prior counts + counts)."""
     for k in range(len(counts)):
-        for c in range(edges.size - 1):
+        for c in range(edges.size - 1 if used[k] else 0):
             total = 0.0
             for level in range(edges[c], edges[c + 1]):
                 log_shares[k, level] = draw_log_gamma(rng, prior_counts[level] + counts[k, level])
@@ -42,7 +49,10 @@ def update_shares(
 def update_blank_levels(
     rng: np.random.Generator, layout: Layout, precision: Floats, state: ChainState
 ) -> None:
-    """Draw each blank level ∝ its share in the row's component × N(y − its effect; μ_k, Σ_k)."""
+    """Draw each blank level ∝ its share in the row's component × N(y − its effect; μ_k, Σ_k).
+
+    Of many levels, a random run of `WINDOW` around the present one is weighed.
+    """
     values, effects, first = state.values, state.effects, layout.first_response
     responses = effects.shape[1]
     pull = np.empty(responses)
@@ -54,7 +64,10 @@ def update_blank_levels(
             for b in range(values.shape[1]):
                 pull[a] += precision[k, first + a, b] * values[i, b]
         best, new = -np.inf, old
-        for level in range(layout.level_edges[c], layout.level_edges[c + 1]):
+        start, size = layout.level_edges[c], layout.level_edges[c + 1] - layout.level_edges[c]
+        least = old - start - int(rng.random() * WINDOW) if size > WINDOW else 0
+        for place in range(least, least + min(size, WINDOW)):
+            level = start + place % size
             score = state.log_shares[k, level] - math.log(rng.standard_exponential())  # Gumbel
             for a in range(responses):
                 bend = 0.0

@@ -12,9 +12,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats, Ints
-from mnarimpute.compiled import inlined, kernel
+from mnarimpute.compiled import inlined, kernel, leaf_kernel
 from mnarimpute.mixture.clusters import Clusters, cluster_effect
-from mnarimpute.mixture.variates import truncated_normal
 
 # A coefficient is 0, small or large a priori, in residual SDs for each SD of its term.
 SLAB_SDS, SLAB_CHANCES = np.array([0.0, 0.15, 0.7]), np.array([0.55, 0.39, 0.06])
@@ -66,13 +65,12 @@ class Links(NamedTuple):
     other: Ints  # (links,) the term's other factor
     target: Ints
     slope: Floats  # γ/spread
-    scratch: Floats
     pulls: Floats  # (K, responses, coordinates) L Λ_k
     cross: Floats  # (K, responses, responses) L Λ_k L′
 
 
 @kernel
-def link(regressors: Regressors, coefficients: Floats, precision: Floats) -> Links:
+def link(regressors: Regressors, coefficients: Floats, precision: Floats, used: Flags) -> Links:
     terms, size, features = regressors.terms, precision.shape[1], len(regressors.features)
     responses, most = len(terms.loadings), 2 * coefficients.size
     count, first = len(precision) if most else 0, size - responses
@@ -80,7 +78,6 @@ def link(regressors: Regressors, coefficients: Floats, precision: Floats) -> Lin
         np.zeros(responses + 1, np.int64),
         np.empty(most, np.int64),
         np.empty(most, np.int64),
-        np.empty(most),
         np.empty(most),
         np.zeros((count, responses, size)),
         np.zeros((count, responses, responses)),
@@ -95,7 +92,7 @@ def link(regressors: Regressors, coefficients: Floats, precision: Floats) -> Lin
                     at += 1
         links.starts[a + 1] = at
     for k in range(count):
-        for g in range(responses):
+        for g in range(responses if used[k] else 0):
             for a in range(responses):
                 for b in range(size):
                     links.pulls[k, g, b] += terms.loadings[g, a] * precision[k, first + a, b]
@@ -103,51 +100,6 @@ def link(regressors: Regressors, coefficients: Floats, precision: Floats) -> Lin
                 for a in range(responses):
                     links.cross[k, g, h] += links.pulls[k, g, first + a] * terms.loadings[h, a]
     return links
-
-
-@inlined
-def redraw_cell(
-    uniform: float,
-    limits: tuple[float, float, float],
-    place: tuple[int, int, int, int],
-    precision: Floats,
-    links: Links,
-    loadings: Floats,
-    features: Floats,
-    values: Floats,
-    shift: Floats,
-) -> None:
-    """Draw one response from its normal given the rest of the row, cut to its limits and tilted.
-
-    `place` is the component, the response, and the row in `values` and in `features`. Moving the
-    response by δ moves the residuals by δ d, with d = e − Σ_t γ_t (other factor) L_t.
-    """
-    (lower, upper, tilt), (k, a, i, row), size = limits, place, values.shape[1]
-    first = size - shift.shape[1]
-    j, pull = first + a, -tilt
-    weight = precision[k, j, j]
-    for b in range(size):
-        pull += precision[k, j, b] * values[i, b]
-    for t in range(links.starts[a], links.starts[a + 1]):
-        g, o, along = links.target[t], links.other[t] - len(features), 0.0
-        other = features[links.other[t], row] if o < 0 else values[i, first + o] + shift[i, o]
-        c = links.scratch[t] = links.slope[t] * other
-        for b in range(size):
-            along += links.pulls[k, g, b] * values[i, b]
-        pull -= c * along
-        weight += c * (c * links.cross[k, g, g] - 2.0 * links.pulls[k, g, j])
-        for s in range(links.starts[a], t):
-            weight += 2.0 * c * links.scratch[s] * links.cross[k, g, links.target[s]]
-    scale = math.sqrt(weight)
-    mean = values[i, j] + shift[i, a] - pull / weight
-    z = truncated_normal(uniform, (lower - mean) * scale, (upper - mean) * scale)[0]
-    step = z / scale - pull / weight
-    values[i, j] += step
-    for t in range(links.starts[a], links.starts[a + 1]):
-        for b in range(shift.shape[1]):
-            moved = step * links.scratch[t] * loadings[links.target[t], b]
-            values[i, first + b] -= moved
-            shift[i, b] += moved
 
 
 @inlined
@@ -159,7 +111,7 @@ def term_value(terms: Terms, t: int, features: Floats, row: int, u: Floats) -> f
     return float((product - terms.centre[t]) / terms.spread[t])
 
 
-@kernel
+@leaf_kernel
 def shared_part(
     regressors: Regressors, coefficients: Floats, effects: Floats, row: int, u: Floats, out: Floats
 ) -> None:
@@ -173,7 +125,7 @@ def shared_part(
                 out[a] += part * terms.loadings[terms.target[t], a]
 
 
-@kernel
+@leaf_kernel
 def draw_coefficient(rng: np.random.Generator, score: float, weight: float, kept: bool) -> float:
     """γ given a likelihood exp(score · γ − weight · γ²/2), under the spike and slabs."""
     best, variance = -np.inf, 0.0

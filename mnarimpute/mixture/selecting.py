@@ -18,6 +18,7 @@ from mnarimpute.mixture.regression import Terms
 
 SETTLING, AVERAGED = 30, 30  # sweeps
 MOST_TERMS, ROWS_PER_TERM = 160, 5
+FEW_TERMS = 1000  # possible ones; of more, chance alone would fill the room
 LEAST_SQUARE, CLEAR_SQUARE = 3.0, 16.0  # of a term's t statistic: to be weighed, and to be kept
 LEAST_OWN = 0.2  # of a term's variance, given the stronger terms
 MOST_INFLATION = 10  # of a factor's variance, by the other responses
@@ -134,6 +135,7 @@ def select_terms(
     room = min(MOST_TERMS, len(pilot.responses) // ROWS_PER_TERM)
     least = np.sort(scores, axis=None)[::-1][room:].max(initial=LEAST_SQUARE)
     possible = scores > 0
+    least = max(least, _least_discovery(scores[possible]))
     for place in np.flatnonzero((scores > least).any(axis=1)).tolist():
         own = np.flatnonzero(scores[place] > least)
         given = [*products.linear, *(products.first + order[:place])]
@@ -146,6 +148,16 @@ def select_terms(
     loadings = np.array(root.T[np.ix_(rank, rank)], float, order="C")
     centre, spread = products.centre[chosen], products.spread[chosen]
     return Terms(pairs[chosen], order[places], centre, spread, kept[places, chosen], loadings)
+
+
+def _least_discovery(squares: Floats) -> float:
+    """The t² above which chance explains at most half the terms (Benjamini & Hochberg 1995)."""
+    from scipy.special import chdtri
+
+    if len(squares) <= FEW_TERMS:
+        return 0.0
+    limits = chdtri(1, 0.5 * np.arange(1, len(squares) + 1) / len(squares))
+    return float(limits[np.sort(squares)[::-1] > limits].min(initial=limits[0]))
 
 
 def _in_turn(terms: Floats, residual: Floats, squares: Floats) -> Floats:

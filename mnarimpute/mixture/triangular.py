@@ -10,10 +10,10 @@ import math
 import numpy as np
 
 from mnarimpute.arrays import Floats, Ints
-from mnarimpute.compiled import inlined, kernel
+from mnarimpute.compiled import inlined, leaf_kernel
 
 
-@kernel
+@leaf_kernel
 def factorise(matrix: Floats, size: int) -> None:
     """Overwrite the lower triangle of the leading block with its Cholesky factor."""
     for j in range(size):
@@ -58,7 +58,7 @@ def draw_from_precision(
     solve_transposed(factor, vector, size)
 
 
-@kernel
+@leaf_kernel
 def add_precision(whitening: Floats, start: int, stop: int, total: Floats) -> None:
     """Add WᵀW, over the rows of W from `start` to `stop`, to the total."""
     for j in range(start, stop):
@@ -68,7 +68,7 @@ def add_precision(whitening: Floats, start: int, stop: int, total: Floats) -> No
                 total[a, b] += entry * whitening[j, b]
 
 
-@kernel
+@leaf_kernel
 def reorder(whitening: Floats, order: Ints, out: Floats) -> None:
     """Write the whitening matrix of the same normal with its coordinates in another order.
 

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from mnarimpute.arrays import Floats
-from mnarimpute.compiled import kernel
+from mnarimpute.arrays import Flags, Floats, Ints
+from mnarimpute.compiled import kernel, leaf_kernel
 from mnarimpute.mixture.variates import draw_log_gamma
 
 
-@kernel
+@leaf_kernel
 def draw_log_stick(rng: np.random.Generator, a: float, b: float) -> tuple[float, float]:
     """log v and log(1 − v) for v ~ Beta(a, b); 1 − v itself underflows when b is small."""
     taken, left = draw_log_gamma(rng, a), draw_log_gamma(rng, b)
@@ -17,7 +17,7 @@ def draw_log_stick(rng: np.random.Generator, a: float, b: float) -> tuple[float,
     return taken - total, left - total
 
 
-@kernel
+@leaf_kernel
 def update_weights(
     rng: np.random.Generator,
     alpha_shape: float,
@@ -49,14 +49,14 @@ def update_weights(
     log_weights[last] = log_left
 
 
-@kernel
+@leaf_kernel
 def swap_neighbours(
-    rng: np.random.Generator, concentration: float, moments: Floats, level_counts: Floats
+    rng: np.random.Generator, concentration: float, moments: Floats, level_counts: Floats, old: Ints
 ) -> None:
     """Metropolis swaps of neighbouring labels, with the sticks integrated out.
 
     Gibbs steps alone never move a large component past a small one, which inflates α. Only
-    the tallies need swapping, because all else is drawn afresh from them.
+    the tallies and each one's `old` label are swapped, because all else is drawn afresh.
     """
     size, later = moments.shape[1], 0.0
     for k in range(len(moments) - 2, -1, -1):
@@ -68,6 +68,7 @@ def swap_neighbours(
                 log_ratio - math.lgamma(1 + first) - math.lgamma(concentration + second)
             )
         if first != second and rng.random() < ratio:
+            old[k], old[k + 1] = old[k + 1], old[k]
             for a in range(size):
                 for b in range(a + 1):
                     moments[k, a, b], moments[k + 1, a, b] = moments[k + 1, a, b], moments[k, a, b]
@@ -75,3 +76,13 @@ def swap_neighbours(
                 held = level_counts[k, a]
                 level_counts[k, a], level_counts[k + 1, a] = level_counts[k + 1, a], held
         later += moments[k + 1, 0, 0]
+
+
+@kernel
+def draw_offered(rng: np.random.Generator, log_weights: Floats, rows: int) -> Flags:
+    """The components among which rows may move in this sweep: those with n π_k over a uniform.
+
+    The choice does not look at the labels, so the posterior is kept. It leaves out most empty
+    components, which would cost as much as the others and hardly ever get a row.
+    """
+    return log_weights >= min(math.log(rng.random() / rows), log_weights.max())

@@ -27,3 +27,37 @@ def amounts(rows, columns, *, covariates=1, gaps=0.3, seed=1):
 
 def size(table):
     return "{:,} × {:,}".format(*table.shape)
+
+
+def questionnaire(rows, items, *, seed=1):
+    """Five-point items on five traits, age and sex. A tenth of the rows and answers are blank."""
+    rng = np.random.default_rng(seed)
+    age, female = rng.integers(18, 90, rows), rng.integers(2, size=rows)
+    traits = rng.normal(size=(rows, 5)) + np.outer(
+        (age - 50) / 40 + 0.3 * female, rng.normal(size=5)
+    )
+    latent = traits[:, np.arange(items) % 5] * rng.uniform(0.5, 1.2, items) + rng.normal(
+        size=(rows, items)
+    )
+    cells = 1.0 + np.digitize(latent + rng.normal(0, 0.6, items), [-1.6, -0.5, 0.4, 1.5])
+    cells[(rng.random((rows, 1)) < 0.1) | (rng.random(cells.shape) < 0.1)] = np.nan
+    return pd.DataFrame(cells).add_prefix("q").assign(age=age, female=female)
+
+
+def clustered(rows, clusters, *, seed=1):
+    """Two numbers, an amount, a scale, a yes/no and a nominal item, with a fifth of each blank."""
+    rng = np.random.default_rng(seed)
+    cluster, x = np.arange(rows) * clusters // rows, rng.normal(size=rows)
+    u = rng.normal(0, 0.5, (clusters, 6))[cluster] + rng.normal(size=(rows, 6))
+    u += 0.5 * (x + rng.normal(size=rows))[:, None]
+    items = pd.DataFrame({"a": u[:, 0], "b": u[:, 1], "amount": np.exp(u[:, 2])})
+    items["scale"], items["yes"] = np.digitize(u[:, 3], [-1.5, -0.5, 0.5, 1.5]), 1.0 * (u[:, 4] > 0)
+    items["kind"] = np.array(list("pqr"))[np.digitize(u[:, 5], [-0.5, 0.7])]
+    return items.mask(rng.random(items.shape) < 0.2).assign(x=x, cluster=cluster)
+
+
+def wide(rows, columns, *, seed=1):
+    """Numbers on ten factors, with a tenth of the cells blank."""
+    rng = np.random.default_rng(seed)
+    cells = rng.normal(rng.normal(size=(rows, 10)) @ rng.normal(0, 0.4, (10, columns)))
+    return pd.DataFrame(cells).mask(rng.random(cells.shape) < 0.1).add_prefix("v")
