@@ -71,11 +71,11 @@ class Run:
     def diagnostics(self) -> pd.DataFrame:
         return diagnose(self.traces).assign(impact=pd.Series(self.impacts, dtype=float))
 
-    def unconverged(self, *, minor: bool = False) -> pd.DataFrame:
-        """The quantities on which the chains disagree enough to matter, or at all, worst first."""
+    def unconverged(self) -> pd.DataFrame:
+        """The quantities on which the chains disagree enough to matter, worst first."""
         table = self.diagnostics
         disagree = (table["r_hat"] > R_HAT) | ~(table["ess"] >= ESS)
-        if not minor and next(iter(self.traces.values())).size >= ESS:
+        if next(iter(self.traces.values())).size >= ESS:
             disagree &= table["impact"] > IMPACT
         return table[disagree].sort_values("impact", ascending=False)
 

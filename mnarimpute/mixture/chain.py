@@ -42,6 +42,12 @@ class Chain:
     def truncation(self) -> int:
         return len(self.state.log_weights)
 
+    @property
+    def affordable(self) -> int:
+        """How many components would each have about a row for every parameter."""
+        rows, size = self.state.values.shape
+        return rows // max(20, size**2 // 2)
+
     def compile(self) -> None:
         """Compile or load the sweep now, in the calling thread, where Ctrl-C can reach it."""
         run_sweeps(self.rng, self.layout, self.constants, self.state, 0)
@@ -56,8 +62,7 @@ class Chain:
         if start is None:
             truncation = self.components or FIRST_TRUNCATION
             self.state = with_components(self.state, truncation)
-            rows, size = self.state.values.shape
-            clusters = min(truncation * 5 // 8, rows // max(20, size**2 // 2))  # rows per parameter
+            clusters = min(truncation * 5 // 8, self.affordable)
             scatter_labels(self.rng, self.state, max(clusters, 1))
         else:
             count = len(start.log_weights)
@@ -80,7 +85,7 @@ class Chain:
         """
         for _ in range(SPLIT_ROUNDS):
             occupied = np.flatnonzero(np.bincount(self.state.labels))
-            count = min(SPLITS, max(MOST_SPLIT - len(occupied), 0))
+            count = min(SPLITS, max(min(MOST_SPLIT, self.affordable) - len(occupied), 0))
             if self.components is None:
                 needed = max(len(occupied) + count, self.truncation)
                 self.state = with_components(self.state, needed)

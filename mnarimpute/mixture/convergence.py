@@ -23,11 +23,9 @@ from mnarimpute.mixture.prior import Constants, Prior, lay_out
 from mnarimpute.mixture.quadratics import QUADRATIC_FLOOR
 from mnarimpute.streams import stream
 
-WARMUP, FIRST_SWEEPS, DOUBLINGS = 100, 100, 5
+WARMUP, FIRST_SWEEPS, DOUBLINGS = 100, 100, 6
 KEPT = 200  # draws, over all chains
-# In sweeps times cells: past the first, a minor difference earns no doubling; past the second, no
-# run is doubled more than once. That one allows for sweeps costing more as K grows.
-CHEAP, DEAR = 50_000_000, 200_000_000
+DEAR = 200_000_000  # sweeps times cells, at K = 16; a run past this is not doubled again
 
 
 def constants_for(
@@ -85,11 +83,11 @@ def sample(
         run = Run(ran, traces, monitor.impacts(measured))
         draws = tuple(draw for chain in chains for draw in chain.draws)
         work, growth = sweeps * respondents.lower.size, max(truncation / FIRST_TRUNCATION, 1)
-        fussy, spent = not doubling and work < CHEAP, doubling and work * growth > DEAR
-        if schedule.sweeps or spent or run.unconverged(minor=fussy).empty:
+        spent = doubling > 1 and work * growth > DEAR
+        if schedule.sweeps or spent or run.unconverged().empty:
             break
         warmup, sweeps = warmup + sweeps, 2 * sweeps
-        if not doubling:  # chains that disagree have each found only some of the structure
+        if doubling == 1:  # chains that still disagree have each found only some of the structure
             looking = partial(report, "Looking for more components", len(chains) * EXPLORING_SWEEPS)
             run_jobs([chain.explore() for chain in chains], threads, looking)
             warmup += EXPLORING_SWEEPS

@@ -43,20 +43,27 @@ class Mixture(NamedTuple):
 
 
 def snapshot(constants: Constants, state: ChainState) -> Mixture:
-    """Copy the parameters of the occupied components out of a chain."""
+    """Copy the parameters of the occupied components out of a chain.
+
+    The large arrays are rounded, far within their posterior SDs, so that a saved fit is small.
+    """
     occupied = state.moments[:, 0, 0] > 0
     log_weights = state.log_weights[occupied]
     return Mixture(
         log_weights=log_weights - np.logaddexp.reduce(log_weights),
-        whitening=state.whitening[occupied],
-        log_shares=state.log_shares[occupied],
-        effects=state.effects.copy(),
+        whitening=_rounded(state.whitening[occupied], np.float32),
+        log_shares=_rounded(state.log_shares[occupied].clip(-1e4), np.float16),
+        effects=_rounded(state.effects, np.float32),
         concentration=float(state.concentration[0]),
         log_density=log_density(constants, state),
         coefficients=state.coefficients.copy(),
-        group_effects=state.group_effects.copy(),
+        group_effects=_rounded(state.group_effects, np.float32),
         shifts=mean_shifts(state)[occupied],
     )
+
+
+def _rounded(array: Floats, precision: type) -> Floats:
+    return array.astype(precision).astype(float)
 
 
 @kernel

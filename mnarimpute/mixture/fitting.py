@@ -10,16 +10,15 @@ from mnarimpute.constraints.enforcing import Constraints
 from mnarimpute.inference.relations import Relation
 from mnarimpute.jobs import Report
 from mnarimpute.mcmc import Schedule
-from mnarimpute.mixture.chain import Chain
 from mnarimpute.mixture.convergence import constants_for, sample
 from mnarimpute.mixture.encoding import Encoding
-from mnarimpute.mixture.layout import arrange
 from mnarimpute.mixture.model import Model
+from mnarimpute.mixture.pilot import pilot_run
 from mnarimpute.mixture.prior import Prior
-from mnarimpute.mixture.selecting import pilot_run, select_terms
+from mnarimpute.mixture.selecting import select_terms
 from mnarimpute.streams import stream
 
-PILOT_ROWS, PILOT_WORK = (2_000, 50_000), 2e9
+PILOT_ROWS, PILOT_WORK = (2_000, 30_000), 2e9
 
 
 def fit_model(
@@ -53,14 +52,10 @@ def _with_terms(
     if len(rows) > most:
         rows = np.sort(stream(seed, "pilot rows").choice(rows, int(most), replace=False))
     encoding = replace(encoding, features=encoding.all_features(table, rows))
-    matrix, layout = arrange(encoding.respondents(constraints, rows))
-    chain = Chain(
-        stream(seed, "pilot"), matrix, layout, constants_for(encoding, matrix, prior, named), 1
-    )
-    values = matrix.regressors.features
-    return encoding.with_clusters(table).with_terms(
-        select_terms(pilot_run(chain, matrix), encoding.features, values, encoding.latents, named)
-    )
+    matrix = encoding.respondents(constraints, rows)
+    pilot = pilot_run(stream(seed, "pilot"), matrix, constants_for(encoding, matrix, prior, named))
+    terms = select_terms(pilot, encoding.features, encoding.latents, named)
+    return encoding.with_clusters(table).with_terms(terms)
 
 
 def refit_model(first: Model, constraints: Constraints, schedule: Schedule, seed: int) -> Model:

@@ -12,7 +12,7 @@ from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.compiled import kernel, leaf_kernel
 from mnarimpute.mixture.layout import Layout
 from mnarimpute.mixture.state import ChainState
-from mnarimpute.mixture.variates import draw_log_gamma
+from mnarimpute.mixture.variates import vector_log
 
 WINDOW = 24
 
@@ -37,12 +37,13 @@ def update_shares(
     """Draw each used component's level shares from Dirichlet(prior counts + counts)."""
     for k in range(len(counts)):
         for c in range(edges.size - 1 if used[k] else 0):
-            total = 0.0
+            total = 1e-300
             for level in range(edges[c], edges[c + 1]):
-                log_shares[k, level] = draw_log_gamma(rng, prior_counts[level] + counts[k, level])
-                total += math.exp(log_shares[k, level])
-            for level in range(edges[c], edges[c + 1]):
-                log_shares[k, level] -= math.log(total)
+                log_shares[k, level] = rng.standard_gamma(prior_counts[level] + counts[k, level])
+                total += log_shares[k, level]
+            shares = log_shares[k, edges[c] : edges[c + 1]]
+            for level in range(len(shares)):
+                shares[level] = vector_log(max(shares[level] / total, 1e-300))
 
 
 @kernel

@@ -1,52 +1,24 @@
-"""Choosing the terms that the sampler weighs, by score tests on a short run of one normal.
+"""Choosing the terms that the sampler weighs, by score tests on the pilot run.
 
 There are too many products to offer them all. Those with hardly any evidence would be drawn as 0
 nearly always, so leaving them out changes little.
 """
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.inference.relations import Relation
-from mnarimpute.mixture.chain import Chain
 from mnarimpute.mixture.features import Feature
-from mnarimpute.mixture.matrix import Matrix
+from mnarimpute.mixture.pilot import Pilot
 from mnarimpute.mixture.regression import Terms
 
-SETTLING, AVERAGED = 30, 30  # sweeps
 MOST_TERMS, ROWS_PER_TERM = 160, 5
-FEW_TERMS = 1000  # possible ones; of more, chance alone would fill the room
+FEW = 1_000_000  # possible terms times rows; past this, chance finds would be many or very small
 LEAST_SQUARE, CLEAR_SQUARE = 3.0, 16.0  # of a term's t statistic: to be weighed, and to be kept
 LEAST_OWN = 0.2  # of a term's variance, given the stronger terms
 MOST_INFLATION = 10  # of a factor's variance, by the other responses
-
-
-class PilotAverages(NamedTuple):
-    """Averages over a short run, which stand for each row's expected latent values."""
-
-    responses: Floats  # (rows, responses)
-    residuals: Floats  # (rows, responses) given the covariates
-    covariance: Floats  # of the residuals
-    seen: Floats  # (responses,) the share of rows in which each is not blank
-
-
-def pilot_run(chain: Chain, matrix: Matrix) -> PilotAverages:
-    state, first = chain.state, chain.layout.first_response
-    for _ in chain.sweep(SETTLING):
-        pass
-    total: list[Floats] = []
-    for _ in range(AVERAGED):
-        next(chain.sweep(1))
-        root = np.linalg.inv(state.whitening[0, first:, first:])
-        residuals = state.values @ (root @ state.whitening[0, first:]).T
-        own = [state.values[:, first:] + state.shift, residuals, root @ root.T]
-        total = [a + b for a, b in zip(total, own, strict=True)] if total else own
-    return PilotAverages._make(
-        [*(own / AVERAGED for own in total), (~matrix.blank).mean(axis=0)[first - 1 :]]
-    )
 
 
 class Products:
@@ -109,18 +81,17 @@ class Products:
 
 
 def select_terms(
-    pilot: PilotAverages,
+    pilot: Pilot,
     features: Sequence[Feature],
-    values: Floats,
     latents: Sequence[Hashable],
     named: Sequence[Relation],
 ) -> Terms:
-    """`values` has the constant and the `features`. `latents` has each response's column."""
-    products = Products(features, values, latents, pilot.responses)
+    """`latents` has each response's column."""
+    products = Products(features, pilot.features, latents, pilot.responses)
     pairs, precision = products.pairs, np.linalg.inv(pilot.covariance)
-    order = _order(products, pilot.residuals @ precision, [own.outcome for own in named])
+    order = _order(products, pilot.given_others(), [own.outcome for own in named])
     rank, root = np.argsort(order), np.linalg.cholesky(pilot.covariance[np.ix_(order, order)])
-    innovations = np.linalg.solve(root, pilot.residuals[:, order].T)
+    innovations = pilot.innovations(order)
     # A factor's gaps are drawn one by one, which mixes badly if it is collinear or mostly blank.
     loose = (precision.diagonal() * pilot.covariance.diagonal() < MOST_INFLATION) & (
         pilot.seen > 0.4
@@ -135,7 +106,8 @@ def select_terms(
     room = min(MOST_TERMS, len(pilot.responses) // ROWS_PER_TERM)
     least = np.sort(scores, axis=None)[::-1][room:].max(initial=LEAST_SQUARE)
     possible = scores > 0
-    least = max(least, _least_discovery(scores[possible]))
+    if possible.sum() * len(pilot.responses) > FEW:
+        least = max(least, _least_discovery(scores[possible]))
     for place in np.flatnonzero((scores > least).any(axis=1)).tolist():
         own = np.flatnonzero(scores[place] > least)
         given = [*products.linear, *(products.first + order[:place])]
@@ -154,8 +126,6 @@ def _least_discovery(squares: Floats) -> float:
     """The t² above which chance explains at most half the terms (Benjamini & Hochberg 1995)."""
     from scipy.special import chdtri
 
-    if len(squares) <= FEW_TERMS:
-        return 0.0
     limits = chdtri(1, 0.5 * np.arange(1, len(squares) + 1) / len(squares))
     return float(limits[np.sort(squares)[::-1] > limits].min(initial=limits[0]))
 
@@ -180,7 +150,7 @@ def _in_turn(terms: Floats, residual: Floats, squares: Floats) -> Floats:
 def _order(products: Products, given_others: Floats, outcomes: list[Hashable]) -> Ints:
     """Responses that products of the others explain come late, and named outcomes last."""
     strength = []
-    for g, residual in enumerate(given_others.T):
+    for g, residual in enumerate(given_others):
         robust, size = products.evidence(residual)
         counted = (
             (robust > CLEAR_SQUARE)

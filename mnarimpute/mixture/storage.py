@@ -47,7 +47,7 @@ def stored(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "few_waves": encoding.few_waves,
         "quantities": [[term.statistic, term.columns[0], run.impacts[term]] for term in run.traces],
     }
-    return entry, {
+    arrays = {
         "draws/components": np.array([len(draw.log_weights) for draw in draws]),
         "draws/log_weights": np.concatenate([draw.log_weights for draw in draws]),
         "draws/whitening": np.concatenate([draw.whitening for draw in draws]),
@@ -65,6 +65,16 @@ def stored(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "bounds/closeness": bounds.closeness,
         "traces": np.array(list(run.traces.values())),
     }
+    return entry, {name: _narrowed(array) for name, array in arrays.items()}
+
+
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    """An array in the shortest floats that hold it exactly."""
+    for precision in (np.float16, np.float32) if array.dtype == float else ():
+        with np.errstate(over="ignore"):
+            if np.array_equal(short := array.astype(precision), array):
+                return short
+    return array
 
 
 def restored(entry: Mapping[str, Any], arrays: Mapping[str, Any], table: IncompleteTable) -> Model:

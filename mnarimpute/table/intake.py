@@ -59,9 +59,7 @@ def has_weight(data: pd.DataFrame, design: Mapping[Hashable, str]) -> Flags:
 
 def assemble(arrays: Iterable[Any], index: pd.Index, columns: pd.Index) -> pd.DataFrame:
     """A table of these arrays with no copying, and no guessing at the dtype of objects."""
-    series = (
-        pd.Series(a, dtype=object if str(a.dtype) == "object" else None, copy=False) for a in arrays
-    )
+    series = (pd.Series(a, dtype=object, copy=False) if a.dtype == object else a for a in arrays)
     table = pd.DataFrame(dict(enumerate(series)), copy=False)
     table.index, table.columns = index, columns
     return table
