@@ -23,7 +23,7 @@ from mnarimpute.mixture.prior import Constants, Prior, lay_out
 from mnarimpute.mixture.quadratics import QUADRATIC_FLOOR
 from mnarimpute.streams import stream
 
-WARMUP, FIRST_SWEEPS, DOUBLINGS = 100, 100, 6
+WARMUP, FIRST_SWEEPS, DOUBLINGS = 100, 100, 5
 KEPT = 200  # draws, over all chains
 DEAR = 200_000_000  # sweeps times cells, at K = 16; a run past this is not doubled again
 

@@ -21,7 +21,7 @@ from mnarimpute.mixture.extrapolation import Extrapolation
 from mnarimpute.mixture.model import Model
 from mnarimpute.mixture.products import allow_for_products
 
-CELLS_AT_ONCE = 400_000
+CELLS_AT_ONCE = 100_000
 NARROW_FROM = 5  # the round from which a row is drawn within what the rules and wider bounds allow
 PILOT_ROWS = 64  # on which a tilt's slope is tried
 FARTHEST = 1000  # SDs; an atom at the end of the range has no outer edge

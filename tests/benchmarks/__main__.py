@@ -1,8 +1,8 @@
 """Time every job beside its peers, and print one table.
 
-Run: python -m tests.benchmarks [NAME ...] [--shrink 1]
+Run: python -m tests.benchmarks [NAME ...] [--shrink 1] [--files CSV ...]
 
-It needs Linux, R with bayesm, Amelia, mice, survey, mitools and jsonlite, and the `benchmarks`
+It needs Linux, R with bayesm, Amelia, mice, jomo, survey, mitools, jsonlite, and the `benchmarks`
 dependency group. Times are by the wall clock, with compiled code cached and on all cores unless a
 line says not.
 A ratio above 1 is a win. The exit status is 1 if a benchmark fails or misses what it must reach.
@@ -13,12 +13,15 @@ import os
 import sys
 import time
 import traceback
+from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
 from tests.benchmarks import (
     estimates,
     explorer,
+    files,
     followup,
     imputing,
     regression,
@@ -34,6 +37,11 @@ from tests.studies.harness import markdown
 BENCHMARKS = {
     "sweeps": sweeps.lines,
     "imputing": imputing.lines,
+    "wide": imputing.many_columns,
+    "clusters": imputing.clusters,
+    "real": files.real,
+    "questionnaire": files.whole_run,
+    "saved": files.saved_levels,
     "sensitivity": sensitivity.lines,
     "estimates": estimates.lines,
     "replicates": replicates.lines,
@@ -87,7 +95,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--shrink", type=int, default=1, help="divide the rows by this, to try out")
+    parser.add_argument("--files", type=Path, nargs="+", default=[], help="the tables for `real`")
     settings = parser.parse_args()
+    BENCHMARKS["real"] = partial(files.real, paths=settings.files)
     if unknown := set(settings.names) - set(BENCHMARKS):
         parser.error(f"no benchmark is called {min(unknown)}; choose from {', '.join(BENCHMARKS)}")
     wanted = {key: value for key, value in os.environ.items() if key not in UNSET} | ONE_BLAS_THREAD

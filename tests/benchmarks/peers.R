@@ -5,7 +5,7 @@ seconds <- function(job, repeats = 1) {
   median(replicate(repeats, system.time(job())[["elapsed"]]))
 }
 
-# The time of a sweep, and each sweep's mean log density of the first rows.
+# The time of a sweep, and the mean log density of the first rows in the later half of the sweeps.
 sweeps <- function(data, components, count, probes) {
   y <- as.matrix(data)
   # Sparse weights, like those of a Dirichlet process with a concentration of 1.
@@ -21,7 +21,7 @@ sweeps <- function(data, components, count, probes) {
     })
     mean(log(densities %*% draws$probdraw[r, ]))
   }
-  trace <- sapply(seq_len(count), log_density)
+  trace <- sapply(seq(count %/% 2 + 1, count), log_density)
   few <- count %/% 20  # one draw is kept, so that storing them is not timed
   list(trace = trace, seconds = seconds(function() chain(few, few), 3) / few)
 }
@@ -41,11 +41,24 @@ with_mice <- function(data, m, ...) {
   mice::complete(mice::mice(data, m = m, printFlag = FALSE, ...), "all")
 }
 
-# The time to complete m tables of positive amounts, which are modelled as logarithms.
-completing <- function(data, peer, m, repeats, ...) {
-  loadNamespace(peer)
+completing <- function(data, peer, m, ...) {
   impute <- list(Amelia = with_amelia, mice = with_mice)[[peer]]
-  seconds(function() lapply(impute(log(data), m, ...), exp), repeats)
+  impute(data.frame(a = c(NA, rnorm(50)), b = rnorm(51)), 1)
+  seconds(function() impute(data, m, ...))
+}
+
+# The time of one iteration, as the difference between two short runs.
+jomo_iteration <- function(data) {
+  run <- function(count) {
+    seconds(function() {
+      jomo::jomo(
+        data[setdiff(names(data), c("x", "cluster"))],
+        X = cbind(1, data["x"]), clus = data["cluster"], nburn = count, nimp = 1, output = 0
+      )
+    })
+  }
+  loadNamespace("jomo")
+  (run(12) - run(2)) / 10
 }
 
 pooled_regression <- function(imputed) {

@@ -7,13 +7,12 @@ import math
 import warnings
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 import mnarimpute as mi
 from tests.benchmarks.imputing import M, complete, warm_up
 from tests.benchmarks.measuring import Line, apart, peak_memory, timed
-from tests.benchmarks.surveys import amounts
+from tests.benchmarks.surveys import amounts, with_levels
 
 PRACTICAL, LONGEST = 60, 210  # seconds
 
@@ -28,12 +27,8 @@ class Cost(NamedTuple):
 
 def measured(rows, columns, m, levels):
     warm_up()
-    idle, table = peak_memory(), amounts(rows, columns)
-    if levels:
-        rng = np.random.default_rng(1)
-        industry = rng.integers(levels, size=rows)
-        table = table.mul(rng.lognormal(0, 0.3, levels)[industry], axis=0)
-        table["industry"] = pd.Categorical(industry)
+    idle = peak_memory()
+    table = with_levels(rows, columns, levels) if levels else amounts(rows, columns)
     with warnings.catch_warnings(record=True, action="always") as caught:
         elapsed, (fit, _) = timed(complete, table, 1, m)
     assert len(fit.items) + len(fit.covariates) == table.shape[1], "a column was left out"

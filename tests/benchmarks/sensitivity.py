@@ -10,7 +10,7 @@ from tests.benchmarks.measuring import Line, in_r, seconds
 from tests.benchmarks.surveys import amounts, size
 
 DELTAS, MODEL = np.linspace(-1, 1, 11).tolist(), mi.Regression("y1 ~ x1 + x2")
-TARGETS = {5: (15, 30), 1: (2, None)}  # the ratios to reach and to aim for, by mice's iterations
+TARGETS = {5: (20, 40), 1: (2, None)}  # the ratios to reach and to aim for, by mice's iterations
 
 
 def survey(shrink):

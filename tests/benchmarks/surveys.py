@@ -1,4 +1,4 @@
-"""The table that the benchmarks share."""
+"""The tables that the benchmarks share."""
 
 import numpy as np
 import pandas as pd
@@ -61,3 +61,11 @@ def wide(rows, columns, *, seed=1):
     rng = np.random.default_rng(seed)
     cells = rng.normal(rng.normal(size=(rows, 10)) @ rng.normal(0, 0.4, (10, columns)))
     return pd.DataFrame(cells).mask(rng.random(cells.shape) < 0.1).add_prefix("v")
+
+
+def with_levels(rows, columns, levels):
+    """Amounts that differ by industry."""
+    rng, table = np.random.default_rng(1), amounts(rows, columns)
+    industry = rng.integers(levels, size=rows)
+    table = table.mul(rng.lognormal(0, 0.3, levels)[industry], axis=0)
+    return table.assign(industry=pd.Categorical(industry))

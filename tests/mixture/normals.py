@@ -4,6 +4,7 @@ import numpy as np
 from scipy import stats
 
 from mnarimpute.mixture.draws import Mixture
+from mnarimpute.mixture.regression import link
 
 
 def whitening_of(mean, covariance):
@@ -49,3 +50,11 @@ def assert_mean(draws, expected):
     draws = np.asarray(draws, float)
     error = draws.std(axis=0, ddof=1) / np.sqrt(len(draws))
     assert (np.abs(draws.mean(axis=0) - expected) <= 4 * error + 1e-12).all()
+
+
+def precisions(whitening):
+    return whitening[:, 1:].transpose(0, 2, 1) @ whitening[:, 1:]
+
+
+def links_of(regressors, coefficients, whitening):
+    return link(regressors, coefficients, precisions(whitening), np.ones(len(whitening), bool))

@@ -8,14 +8,13 @@ from numpy.testing import assert_allclose
 from scipy import linalg, stats
 
 from mnarimpute.mixture import effects, sweep
-from mnarimpute.mixture.cells import precisions
 from mnarimpute.mixture.clusters import Clusters, cluster_effect
 from mnarimpute.mixture.layout import arrange
 from mnarimpute.mixture.matrix import Matrix
 from mnarimpute.mixture.prior import Prior, lay_out
 from mnarimpute.mixture.regression import SLAB_CHANCES, SLAB_SDS
 from mnarimpute.mixture.state import blank_state, with_components
-from tests.mixture.normals import mean_and_covariance, random_mixture
+from tests.mixture.normals import mean_and_covariance, precisions, random_mixture
 from tests.mixture.test_regression import TERMS, regressors, responses
 
 # Four units at two waves, with two covariate means. Effects 0 to 3 are Γ, and 4 to 11 are b.
@@ -209,4 +208,4 @@ def all_kept(kernel):
 )
 def test_a_broken_full_conditional_is_caught(monkeypatch, name, fault):
     monkeypatch.setattr(sweep, name, fault(getattr(sweep, name)))
-    assert largest_z(sweep.run_sweeps.py_func, 3000) > 4
+    assert largest_z(sweep.run_sweeps.py_func, 6000) > 4

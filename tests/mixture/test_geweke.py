@@ -188,8 +188,8 @@ def overconfident(kernel):
 
 
 def without_weights(kernel):
-    def broken(rng, layout, constants, state):
-        kernel(rng, layout, constants, state._replace(log_weights=np.zeros(K)))
+    def broken(rng, layout, constants, state, *rest):
+        kernel(rng, layout, constants, state._replace(log_weights=np.zeros(K)), *rest)
 
     return broken
 

@@ -15,22 +15,26 @@ from mnarimpute.mixture import (
     cells,
     components,
     hyperprior,
+    intervals,
     labels,
     nominal,
     triangular,
     variates,
     weights,
 )
+from mnarimpute.mixture.chain import Chain
 from mnarimpute.mixture.draws import log_density, memberships, snapshot
 from mnarimpute.mixture.layout import arrange
 from mnarimpute.mixture.matrix import Matrix
 from mnarimpute.mixture.prior import Prior, lay_out
-from mnarimpute.mixture.regression import Regressors, link
+from mnarimpute.mixture.regression import Regressors
 from mnarimpute.mixture.state import blank_state, with_components
 from tests.mixture.normals import (
     assert_mean,
     conditional,
+    links_of,
     mean_and_covariance,
+    precisions,
     random_mixture,
     whitening_of,
 )
@@ -84,7 +88,9 @@ def test_labels_equal_the_naive_draw_from_the_same_uniforms(columns, collapsed, 
     if named:
         matrix = matrix._replace(levels=rng.integers(3, size=(600, 1)), sizes=np.array([3]))
     matrix, layout, constants, state = chain_with(mixture, matrix, 1 if collapsed else 10**6)
-    labels.update_labels(np.random.default_rng(seed), layout, constants, state)
+    offered, old = rng.permutation(5) >= seed % 4, rng.permutation(5)
+    state.labels[:] = old[before := rng.integers(5, size=600)]
+    labels.update_labels(np.random.default_rng(seed), layout, constants, state, offered, old)
 
     scores = mixture.log_weights + mixture.log_shares[:, matrix.levels].sum(axis=2).T
     known = ~(matrix.blank & collapsed)
@@ -93,10 +99,11 @@ def test_labels_equal_the_naive_draw_from_the_same_uniforms(columns, collapsed, 
             rows = (known == seen).all(axis=1)
             normal = stats.multivariate_normal(mean[seen], covariance[np.ix_(seen, seen)])
             scores[rows, k] += normal.logpdf(state.values[rows, 1:][:, seen])
-    cumulative = special.softmax(scores, axis=1).cumsum(axis=1)
+    cumulative = special.softmax(np.where(offered, scores, -np.inf), axis=1).cumsum(axis=1)
     distance = cumulative - np.random.default_rng(seed).random((600, 1))
     clear = np.abs(distance).min(axis=1) > 1e-4  # single precision may settle a near tie otherwise
-    assert np.array_equal(state.labels[clear], (distance < 0).sum(axis=1)[clear])
+    expected = np.where(offered[before], (distance < 0).sum(axis=1), before)
+    assert np.array_equal(state.labels[clear], expected[clear])
 
 
 def test_the_floor_costs_what_jitter_would():
@@ -200,12 +207,13 @@ def test_a_tiny_alpha_leaves_the_weights_finite():
 def test_swaps_visit_each_order_as_often_as_its_probability():
     rng, alpha = np.random.default_rng(7), 1.5
     moments, counts = np.array([6.0, 2, 1]).reshape(3, 1, 1), np.array([[6.0], [2], [1]])
-    orders, visits = list(permutations([6, 2, 1])), []
+    orders, visits, old = list(permutations([6, 2, 1])), [], np.arange(3)
     for _ in range(4000):
         for _ in range(5):  # enough for the visits to be all but independent
-            weights.swap_neighbours(rng, alpha, moments, counts)
+            weights.swap_neighbours(rng, alpha, moments, counts, old)
         visits.append(orders.index(tuple(moments.ravel())))
     assert np.array_equal(counts.ravel(), moments.ravel())
+    assert np.array_equal(np.array([6, 2, 1])[old], moments.ravel())
     odds = [
         special.beta(1 + a, alpha + b + c) * special.beta(1 + b, alpha + c) for a, b, c in orders
     ]
@@ -216,7 +224,7 @@ def test_gaps_have_their_conditional_normal():
     rng, mixture = np.random.default_rng(8), random_mixture(np.random.default_rng(8), 1, 4)
     row = np.array([np.nan, 0.5, np.nan, -1.0])
     _, layout, _, state = chain_with(mixture, Matrix.of(np.tile(row, (20_000, 1))))
-    cells.update_gaps(rng, layout, cells.precisions(mixture.whitening), state)
+    cells.update_gaps(rng, layout, precisions(mixture.whitening), state)
     mean, covariance = conditional(mixture.whitening[0], row)
     deviation = state.values[:, [1, 3]] - mean
     assert (state.values[:, [2, 4]] == [0.5, -1.0]).all()
@@ -230,9 +238,9 @@ def test_censored_cells_have_their_truncated_normal():
     matrix = matrix._replace(levels=np.ones((5000, 1), int), sizes=np.array([2]))
     matrix.upper[:, 1] = 2.5
     _, layout, _, state = chain_with(mixture, matrix)
-    precision, state.shift[:] = cells.precisions(mixture.whitening), mixture.effects[1]
-    cells.update_censored(
-        rng, layout, precision, link(layout.regressors, np.empty(0), precision), state
+    precision, state.shift[:] = precisions(mixture.whitening), mixture.effects[1]
+    intervals.update_censored(
+        rng, layout, precision, links_of(layout.regressors, np.empty(0), mixture.whitening), state
     )
     mean, variance = conditional(mixture.whitening[0], np.array([0.3, np.nan]))
     mean, sd = mean[0] + mixture.effects[1, 1], np.sqrt(variance[0, 0])
@@ -240,24 +248,26 @@ def test_censored_cells_have_their_truncated_normal():
     assert stats.kstest(state.values[:, 2] + mixture.effects[1, 1], expected.cdf).pvalue > 0.001
 
 
-def test_blank_levels_follow_bayes_rule():
-    rng, mixture = np.random.default_rng(10), random_mixture(np.random.default_rng(10), 1, 2, 3)
+@pytest.mark.parametrize(("size", "sweeps"), [(3, 1), (30, 40)])
+def test_blank_levels_follow_bayes_rule(size, sweeps):
+    rng, mixture = np.random.default_rng(10), random_mixture(np.random.default_rng(10), 1, 2, size)
     y = np.array([0.4, -0.2])
     matrix = Matrix.of(np.tile(y, (9000, 1)))
-    matrix = matrix._replace(levels=np.full((9000, 1), -1), sizes=np.array([3]))
+    matrix = matrix._replace(levels=np.full((9000, 1), -1), sizes=np.array([size]))
     _, layout, _, state = chain_with(mixture, matrix)
     state.values[:, 1:] -= mixture.effects[state.levels[0]]
-    nominal.update_blank_levels(rng, layout, cells.precisions(mixture.whitening), state)
+    for _ in range(sweeps):
+        nominal.update_blank_levels(rng, layout, precisions(mixture.whitening), state)
     normal = stats.multivariate_normal(*mean_and_covariance(mixture.whitening[0]))
     expected = special.softmax(mixture.log_shares[0] + normal.logpdf(y - mixture.effects))
-    assert_mean(np.eye(3)[state.levels[0]], expected)
+    assert_mean(np.eye(3)[state.levels[0] % 3], np.bincount(np.arange(size) % 3, expected))
     assert_allclose(state.values[:, 1:] + mixture.effects[state.levels[0]], matrix.lower)
 
 
 def test_level_shares_have_their_dirichlet_mean():
     counts, log_shares = np.tile([4.0, 0, 1, 2], (5000, 1)), np.empty((5000, 4))
     rng, edges = np.random.default_rng(11), np.array([0, 2, 4])
-    nominal.update_shares(rng, edges, np.full(4, 0.5), counts, log_shares)
+    nominal.update_shares(rng, edges, np.full(4, 0.5), counts, np.ones(5000, bool), log_shares)
     assert_mean(np.exp(log_shares), [0.9, 0.1, 1.5 / 4, 2.5 / 4])
 
 
@@ -302,9 +312,33 @@ def test_normal_quantile_equals_scipy(p):
 
 @pytest.mark.parametrize("limits", [(-np.inf, 0), (-1, 2), (8, np.inf), (-30, -29), (0.5, 0.5001)])
 def test_truncated_normal_equals_scipy(limits):
-    value, mass = variates.truncated_normal(0.3, *map(float, limits))
+    value, log_mass = variates.truncated_normal(0.3, *map(float, limits))
     assert value == pytest.approx(stats.truncnorm(*limits).ppf(0.3), rel=1e-7)
-    assert mass == pytest.approx(stats.norm.pdf(value) / stats.truncnorm(*limits).pdf(value))
+    assert np.exp(log_mass) == pytest.approx(
+        stats.norm.pdf(value) / stats.truncnorm(*limits).pdf(value)
+    )
+
+
+def test_the_vector_functions_equal_the_library_s():
+    x = np.linspace(-36, 8, 501)
+    assert_allclose([variates.normal_probability(v) for v in x], special.ndtr(x), rtol=2e-9)
+    assert_allclose([variates.vector_exp(-v * v / 2) for v in x], np.exp(-x * x / 2), rtol=1e-10)
+    assert_allclose([variates.vector_log(v) for v in np.exp(19 * x)], 19 * x, atol=1e-10)
+
+
+def test_precisions_are_those_of_the_used_components():
+    whitening, used = random_mixture(np.random.default_rng(0), 3, 4).whitening, np.arange(3) != 1
+    assert_allclose(cells.precisions(whitening, used), precisions(whitening) * used[:, None, None])
+
+
+def test_warm_up_joins_the_parts_of_one_normal_and_keeps_two_apart():
+    rng = np.random.default_rng(0)
+    matrix, layout = arrange(
+        Matrix.of(rng.normal(rng.choice([-1, 1], (20_000, 1)), 0.4, (20_000, 3)))
+    )
+    chain = Chain(rng, matrix, layout, lay_out(Prior(), matrix), None)
+    list(chain.warm_up(200))
+    assert_allclose(np.sort(np.bincount(chain.state.labels))[-2:], 10_000, rtol=0.03)
 
 
 def test_addressed_waiting_times_are_independent_exponentials():

@@ -5,14 +5,19 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from mnarimpute.mixture import regression
-from mnarimpute.mixture.cells import precisions
+from mnarimpute.mixture import intervals, regression
 from mnarimpute.mixture.conditionals import IncompleteRows, draw_completions
 from mnarimpute.mixture.matrix import Matrix
 from mnarimpute.mixture.products import allow_for_products
 from mnarimpute.mixture.regression import SLAB_CHANCES, SLAB_SDS, Regressors, Terms
 from mnarimpute.mixture.splits import Splits
-from tests.mixture.normals import assert_mean, mean_and_covariance, random_mixture
+from tests.mixture.normals import (
+    assert_mean,
+    links_of,
+    mean_and_covariance,
+    precisions,
+    random_mixture,
+)
 
 # Factors: 0 is the constant, 1 a feature x, and 2 to 4 the responses.
 TERMS = Terms(
@@ -64,10 +69,13 @@ def test_a_cell_is_the_quantile_of_its_conditional_found_by_quadrature(a, limits
     expected = np.interp(0.3, special.softmax(density).cumsum(), grid)
 
     precision, own, shift = precisions(mixture.whitening), regressors(x), shared(GAMMA, x, u)
-    values, links = with_constant(u - shift), regression.link(own, GAMMA, precision)
-    regression.redraw_cell(
-        0.3, limits, (0, a, 0, 0), precision, links, TERMS.loadings, own.features, values, shift
+    values, links = with_constant(u - shift), links_of(own, GAMMA, mixture.whitening)
+    cells, rows = (
+        intervals.empty_cells(links),
+        intervals.Rows(values, shift, np.array([0]), own.features),
     )
+    cells.rows[0], cells.draws[:, 0] = 0, [0.3, *limits]
+    intervals.redraw_cells(a, 1, cells, rows, precision, links, TERMS.loadings)
     drawn = values[:, 1:] + shift
     assert_allclose(drawn, np.where(np.arange(3) == a, expected, u), atol=2e-3)
     assert_allclose(shift, shared(GAMMA, x, drawn))
@@ -102,7 +110,7 @@ def test_coefficients_equal_the_naive_draws_from_the_same_numbers():
     own, found, shift = regressors(x), expected.copy(), shared(expected, x, u)
     values, links = (
         with_constant(u - shift),
-        regression.link(own, found, precisions(mixture.whitening)),
+        links_of(own, found, mixture.whitening),
     )
     regression.update_coefficients(
         np.random.default_rng(3), own, links, labels, values, shift, found
