@@ -10,6 +10,8 @@ from mnarimpute.constraints.enforcing import Constraints
 
 # The numbers of the candidates that a row is given in each round, until one serves.
 ROUNDS = np.split(np.arange(12288), [1, 3, 8, 24, 64, 192, 768, 3072])
+# As a row's round: no candidate served, so one was moved to the nearest valid values, or not quite.
+REPAIRED, UNMET = len(ROUNDS), len(ROUNDS) + 1
 
 # Given a numeric column and pairs of its values, how many of the model's SDs apart they are.
 Distance = Callable[[Hashable, Floats, Floats], Floats]

@@ -16,6 +16,9 @@ _DATA = {
     "for no answer.",
     "numbers as text": "Column {column!r} holds numbers as text, among them {example}. If they are "
     "quantities, convert it with pandas.to_numeric.",
+    "ranges as text": "Column {column!r} holds numbers, and also ranges such as {example}.",
+    "sign below limit": "The exact values of {column!r} are positive, but their shape suggests "
+    "that those under the limit go on below zero.",
     "skip or gap": "Column {column!r} is answered only where {condition}.",
     "counter": "Column {column!r} looks like a running number, and it sets the nonrespondents "
     "apart from the respondents. As a covariate, it would decide their imputed values.",
@@ -44,6 +47,12 @@ _DATA = {
     "rows, so screening kept {kept:,}. Name the covariates, or give screen=True (--screen).",
     "broken rule": "The observed values of {rows:,} row(s) break {rule}. They are left as they "
     "are, and Fit.violations() (violations.csv) lists them.",
+    "conflicting rules": "In {rows:,} row(s), such as row {example}, no values for the gaps can "
+    "keep all of {rules}. As many as possible are kept, and Fit.violations() (violations.csv) "
+    "lists the rows.",
+    "unmet rows": "For {count:,} row(s), no values were found that keep all the formulas, rules "
+    "and conditions at once: {rows}. They got the nearest that were found. Check their observed "
+    "cells.",
     "unanswered levels": "{gaps:,} gaps in {item!r} are at levels of {column!r} where it is never "
     "answered, such as {example}, so they are imputed like a typical level. If it was not asked "
     "there, declare where it `applies`.",

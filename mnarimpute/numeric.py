@@ -5,6 +5,7 @@ import pandas as pd
 
 from mnarimpute.arrays import Floats
 
+MOST_DECIMALS = 4
 _NUMBERS = {"integer", "integer-na", "floating", "mixed-integer-float", "decimal"}
 
 
@@ -27,6 +28,16 @@ def as_numbers(column: pd.Series) -> Floats:
     if column.dtype.kind == "O":
         column = column.astype(object).where(column.notna(), np.nan)
     return column.to_numpy(dtype=float, na_value=np.nan)
+
+
+def decimals_of(values: Floats) -> int | None:
+    """The decimals to which values are rounded, or None if they are not."""
+    for decimals in range(MOST_DECIMALS + 1):
+        if np.array_equal(np.round(values[:50], decimals), values[:50]) and np.array_equal(
+            np.round(values, decimals), values
+        ):
+            return decimals
+    return None
 
 
 def _as_typed(singles: np.ndarray) -> Floats:

@@ -75,6 +75,8 @@ def declaration(column: Hashable, key: str, value: object) -> str:
 def column_options(column: Hashable, key: str, value: Any) -> str:
     """The options that give a column this setting; or its study line, if no option can spell it."""
     entries = value if isinstance(value, list) else [value]
+    if key == "bounds":  # its two ends go in one option
+        entries = [",".join(map(level_label, entries))]
     words = [f"{column}={entry}" for entry in entries]
     unclear = "=" in str(column) or (key == "missing" and any(w.count("=") > 1 for w in words))
     if unclear or not "".join(words).isprintable():

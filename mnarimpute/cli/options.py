@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 import typer
 
 from mnarimpute.errors import SettingError
+from mnarimpute.table.column import IN_CELLS
 
 Command = TypeVar("Command", bound=Callable[..., None])
 FLAG = " "  # as a metavar, it keeps the type's name out of the help
@@ -111,6 +112,11 @@ DECLARING = Group(
         "real": Shared(list[str], "COLUMN=VALUE", "An answer that only looks like a missing code."),
         "applies": Shared(list[str], "COLUMN=WHEN", "Such as 'hours=age >= 16', or hours=always."),
         "blank_with": Shared(list[str], "COLUMN=PART", "It is a gap wherever that part is blank."),
+        "derived": Shared(list[str], "COLUMN=FORMULA", "Such as 'obese=bmi >= 30'."),
+        "between": Shared(
+            list[str], "COLUMN=LOW,HIGH", "Its gaps' range; or COLUMN=cells, for <5."
+        ),
+        "bounds": Shared(list[str], "COLUMN=LOW,HIGH", "Its possible values, such as pay=0,inf."),
     },
 )
 COLUMNS = Group("Options", None, {name: MODEL.options[name] for name in ("items", "covariates")})
@@ -157,12 +163,25 @@ def declared(shared: Mapping[str, Any], stated: Mapping[str, Any]) -> dict[str, 
             if not sign:
                 raise SettingError(f"{_flag(key)} takes {option.metavar}; got {text!r}.")
             keys = columns.setdefault(name, {})
-            if key in ("kind", "applies"):
+            if key in ("kind", "applies", "derived") or (key, value) == ("between", IN_CELLS):
                 keys[key] = value
+            elif key in ("between", "bounds"):
+                keys[key] = _ends(_flag(key), value)
             else:
                 entry = _number_or_text(value) if key == "real" else value
                 keys[key] = list(dict.fromkeys([*keys.get(key, ()), entry]))
     return columns
+
+
+def _ends(flag: str, text: str) -> list[float | str]:
+    """Two columns or numbers, of which one that is left out is open."""
+    ends = next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])
+    if len(ends) != 2:
+        raise SettingError(f"{flag} takes COLUMN=LOW,HIGH, such as level=,5; got {text!r}.")
+    return [
+        _number_or_text(end.strip() or open_)
+        for end, open_ in zip(ends, ("-inf", "inf"), strict=True)
+    ]
 
 
 def _flag(name: str) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 from mnarimpute.cli import terminal
 from mnarimpute.constraints.enforcing import Constraints
 from mnarimpute.followup import Plan
-from mnarimpute.imputation.findings import skips, unweighted
+from mnarimpute.imputation.findings import known_values, skips, unweighted
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.inspecting import Inspection
 from mnarimpute.inference import Design
@@ -83,7 +83,14 @@ def _show_size(table: IncompleteTable) -> None:
 def _show_reading(constraints: Constraints, design: Design | None) -> None:
     if rules := list(dict.fromkeys(r.text + " (found)" * r.found for r in constraints.rules)):
         terminal.say(f"Rules kept: {terminal.names(rules, 5)}")
-    for line in filter(None, [*skips(constraints.table), unweighted(constraints.table, design)]):
+    for line in filter(
+        None,
+        [
+            *known_values(constraints.table),
+            *skips(constraints.table),
+            unweighted(constraints.table, design),
+        ],
+    ):
         terminal.say(line)
 
 

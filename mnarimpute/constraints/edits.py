@@ -1,6 +1,6 @@
 """Edit rules as a matrix: which rows keep them, and the last step onto an identity."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.constraints.rules import Rule
 from mnarimpute.table.codebook.support import Support
+from mnarimpute.table.codebook.variable import Variable
+from mnarimpute.table.column import CATEGORICAL_KINDS
 
 PRECISION = 1e-11
 
@@ -23,9 +25,18 @@ class Edits(NamedTuple):
     slack: Floats  # (rules,)
     supports: Sequence[Support]  # (columns,)
     smallest: Floats  # (columns,) the least size observed, zeros aside
+    clause: Ints  # (rules,) the clause in which a rule is one alternative, or -1
+    texts: np.ndarray  # (rules,)
+    whole: Flags  # (columns,) those that hold only whole numbers
+    levelled: Flags  # (columns,) those that hold only their atoms
 
     @classmethod
-    def of(cls, rules: Sequence[Rule], names: list[Hashable], supports: Sequence[Support]) -> Self:
+    def of(
+        cls, rules: Sequence[Rule], variables: Sequence[Variable], integers: Sequence[bool]
+    ) -> Self:
+        names, supports = [own.name for own in variables], [own.support for own in variables]
+        levelled = np.array([own.kind in CATEGORICAL_KINDS for own in variables], bool)
+        counted = np.array([own.kind == "count" for own in variables], bool)
         terms = [[rule.terms.get(name, 0.0) for name in names] for rule in rules]
         smallest = {name: size for rule in rules for name, size in rule.smallest.items()}
         return cls(
@@ -37,6 +48,11 @@ class Edits(NamedTuple):
             slack=np.array([rule.slack for rule in rules]),
             supports=supports,
             smallest=np.array([smallest.get(name, np.inf) for name in names]),
+            clause=np.array([rule.clause for rule in rules], int),
+            texts=np.array([rule.text for rule in rules], object),
+            whole=(levelled | counted | np.array(integers, bool))
+            & [own.decimals == 0 for own in supports],
+            levelled=levelled,
         )
 
     @property
@@ -75,7 +91,7 @@ class Edits(NamedTuple):
     def lifted(self, absent: Flags) -> Flags:
         """The rules that cells which do not apply set aside. As parts of an identity they add 0."""
         no_total = absent[:, self.totals] & (self.totals >= 0)
-        return np.where(self.identity, no_total, self.touching(absent))
+        return np.where(self.identity & (self.clause < 0), no_total, self.touching(absent))
 
     def broken(self, values: Floats) -> Flags:
         """(rows, rules), with NaN for a cell that does not apply."""
@@ -83,9 +99,32 @@ class Edits(NamedTuple):
         over = np.where(self.strict, sides >= -error, sides > error)
         return np.where(self.identity, np.abs(sides) > error, over) & ~self.lifted(np.isnan(values))
 
+    def in_clause(self, marked: Flags) -> Floats:
+        """For each row and rule, how many rules of its clause are marked; itself, if in none."""
+        counts, own = marked.astype(float), np.flatnonzero(self.clause >= 0)
+        counts[:, own] = counts[:, own] @ (self.clause[own, None] == self.clause[own])
+        return counts
+
+    def failing(self, values: Floats) -> Flags:
+        """As `broken`, but a rule in a clause only when all its alternatives are broken too."""
+        return np.asarray(self.in_clause(~self.broken(values)) == 0)
+
+    def sole(self, possible: Flags) -> Flags:
+        """The rules in clauses whose alternatives are not `possible`."""
+        return np.asarray((self.in_clause(possible) == possible) & (self.clause >= 0))
+
+    def off_levels(self, row: Floats) -> Flags:
+        """The categories of one row that hold none of their levels."""
+        cells = zip(row, self.supports, self.levelled, strict=True)
+        return np.array([levelled and y not in own.atoms for y, own, levelled in cells])
+
     def refuse(self, values: Floats, free: Flags, active: Flags) -> Flags:
-        """The rows that break an `active` rule, or have a `free` cell out of bounds."""
+        """The rows that break an `active` rule, or have a `free` cell that is not possible."""
         outside = free & ((values < self.lower) | (values > self.upper))
+        if (whole := self.whole & self.balanced).any():
+            outside[:, whole] |= free[:, whole] & (
+                np.abs(values[:, whole] - np.rint(values[:, whole])) > 1e-6
+            )
         return np.asarray((self.broken(values) & active).any(axis=1) | outside.any(axis=1))
 
 

@@ -1,24 +1,28 @@
-"""What one table's rules, bounds and skips leave open, and which candidates keep them."""
+"""What one table's rules, ranges, formulas and skips leave open, and which candidates keep them."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from pandas.api.types import is_integer_dtype
 
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.constraints.balancing import reconcile
 from mnarimpute.constraints.edits import Edits
-from mnarimpute.constraints.filtering import fit_filters, has_answer
-from mnarimpute.constraints.identities import within_rounding
+from mnarimpute.constraints.feasibility import decided, nearest_valid
+from mnarimpute.constraints.formulas import Formula
 from mnarimpute.constraints.implied import Implied, imply
+from mnarimpute.constraints.known import Known, known_ranges
+from mnarimpute.constraints.routing import Routing
 from mnarimpute.constraints.rules import Rule
 from mnarimpute.table.incomplete import IncompleteTable
 
 # How many SDs a draw may lie from the identities, by the rounds gone without a valid candidate.
 TOLERANCE = np.array([3, 3, 3, 4, 4, 8, 30, np.inf, np.inf])
 OVERRULE_FROM = 7  # the round from which an answer overrules the model's draw of its filter
-LEAST_BLANK_RATE = 0.05  # so that a row whose filter is all but settled still finds a candidate
+# How many of a derived column's SDs a draw may lie from its known value, by the same rounds.
+NEAR = np.array([0.05, 0.05, 0.05, 0.05, 0.05, 0.05, 0.2, 1, np.inf])
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,155 +34,209 @@ class Constraints:
 
     @cached_property
     def edits(self) -> Edits:
-        return Edits.of(self.rules, self.table.names, [v.support for v in self.table.variables])
+        table = self.table
+        integers = [is_integer_dtype(table.data[name].dtype) for name in table.names]
+        return Edits.of(self.rules, table.variables, integers)
+
+    @cached_property
+    def routing(self) -> Routing:
+        return Routing(self.table)
+
+    @cached_property
+    def formulas(self) -> list[Formula]:
+        return [Formula(self.table, name) for name in self.table.codebook.derived]
+
+    @cached_property
+    def ranges(self) -> Known:
+        return known_ranges(self.table, self.formulas, self._numbers, self._unknown)
 
     @cached_property
     def implied(self) -> Implied:
-        table, numbers = self.table, self.table.numbers(self.table.rows)
-        for name, speakers in table.representatives.items():  # a cluster mate's value is the row's
-            j = table.names.index(name)
-            np.copyto(
-                numbers[:, j], table.column(name)[speakers[table.rows]], where=table.gaps[:, j]
-            )
-        return imply(self.edits, numbers, table.gaps & np.isnan(numbers))
+        stated = Implied.stated(self.edits, self._numbers, self._unknown, *self.ranges[:2])
+        if not self.rules:
+            return stated
+        seen = [self.table.observed(name) for name in self.table.names]
+        return decided(self.edits, stated, imply(self.edits, stated), seen)
 
     @cached_property
     def free(self) -> Flags:
-        """The gaps that are left to be drawn."""
-        return self.implied.lower < self.implied.upper
+        """The gaps that are left to be drawn, or to be computed from those."""
+        codebook, free = self.table.codebook, self._open.copy()
+        for formula in self.formulas:
+            drawn = formula.derivation.is_lookup and formula.name not in codebook.computed
+            free[:, formula.column] &= np.isnan(self.given[:, formula.column]) & (
+                free[:, formula.inputs].any(axis=1) | drawn
+            )
+        return free
 
     @cached_property
     def given(self) -> Floats:
-        """The observed cells and the gaps that the rules settle, with NaN elsewhere."""
-        numbers = self.table.numbers(self.table.rows)
-        return np.where(self.table.gaps & ~self.free, self.implied.lower, numbers)
+        """The observed cells and the gaps that rules and formulas settle, with NaN elsewhere."""
+        settled = np.where(self._unknown & ~self._open, self.implied.lower, self._numbers)
+        self.table.derive(np.arange(len(settled)), computed := settled.copy())
+        return np.where(np.isnan(settled), computed, settled)
+
+    @cached_property
+    def limited(self) -> Flags:
+        """The gaps that a range or an inequality holds to less than their column's bounds."""
+        edits, implied = self.edits, self.implied
+        tighter = (implied.lower > edits.lower) | (implied.upper < edits.upper)
+        return np.asarray(self.free & (self.ranges.ranged | (tighter & ~edits.balanced)))
+
+    @cached_property
+    def ranged(self) -> Flags:
+        """Those whose range is an answer, as it is if a conditional edit rules out most values."""
+        ranged, implied = self.ranges.ranged & self.free, self.implied
+        for j in np.flatnonzero(
+            self.edits.coefficients[self.edits.clause >= 0].any(axis=0)
+        ).tolist():
+            seen = np.sort(self.table.observed(self.table.names[j]))
+            kept = seen.searchsorted(implied.upper[:, j], "right") - seen.searchsorted(
+                implied.lower[:, j]
+            )
+            ranged[:, j] |= self.limited[:, j] & (kept < len(seen) / 2)
+        return ranged
+
+    @cached_property
+    def fitted_rows(self) -> Ints:
+        """The rows of the table that inform the fit."""
+        table, informative = self.table, self.table.answered.copy()
+        informative[table.rows] |= (self.ranged | self.ranges.ranged).any(axis=1)
+        return np.flatnonzero(informative & table.in_scope)
 
     def known(self, name: Hashable) -> Floats:
-        """A column of the whole table, with the cells that a rule gives away.
+        """A column of the whole table, with the cells that a rule or a range gives away.
 
         Only a row's one gap among the ruled columns counts. Several gaps are settled only when
         they are all zero, and to show the model those alone would teach it too many zeros.
         """
         column, j = self.table.column(name).copy(), self.table.names.index(name)
         alone = np.sum(self.table.gaps[:, self.edits.ruled], axis=1) == 1
+        alone |= self.ranges.ranged[:, j]
         column[self.table.rows[alone]] = self.given[alone, j]
         return column
 
     def least(self, rows: Ints, j: int) -> Floats | float:
-        """A column that was never zero stays above it, unless a rule leaves no room."""
+        """A column that was never zero stays above it, unless a rule or range leaves no room."""
         support = self.edits.supports[j]
-        if not self.edits.ruled[j]:
+        if not self.edits.ruled[j] and not self._has_ranges:
             return support.least
         return np.where(self.implied.upper[rows, j] >= support.least, support.least, support.lower)
 
     def enforce(
         self, rows: Ints, values: Floats, rounds: np.ndarray, sd: Callable[[Ints], Floats]
     ) -> Flags:
-        """Bring candidates onto the identities and skips, in place, and say which are then valid.
+        """Bring candidates onto formulas, identities and skips, in place, and say which are valid.
 
         `rows` may repeat. `sd` gives the uncertainty of each cell in some lines of `values`.
         """
         edits, free, valid = self.edits, self.free[rows], np.ones(len(rows), bool)
+        self._follow_formulas(rows, values, NEAR.take(rounds, mode="clip"))
         for j in range(len(self.table.codebook.responses)):
             inside = (values[:, j] >= self.least(rows, j)) & (values[:, j] <= edits.upper[j])
             valid &= inside | ~free[:, j]
-        valid &= self._skip(rows, values, rounds >= OVERRULE_FROM)
-        if not self.rules:
-            return valid
+        valid &= self.routing.skip(rows, values, free, rounds >= OVERRULE_FROM)
         active = self.implied.active[rows]
+        if (edits.identity & (edits.clause >= 0)).any():
+            active |= self.implied.clauses[rows] & edits.sole(~edits.broken(values))
         if len(tied := np.flatnonzero(valid & active[:, edits.identity].any(axis=1))):
-            values[tied], moved = reconcile(edits, values[tied], sd(tied), free[tied], active[tied])
-            valid[tied] = moved <= TOLERANCE[rounds[tied]]
-        return valid & ~edits.refuse(values, free, active)
+            movable = free[tied] & ~self.is_derived
+            values[tied], moved = reconcile(edits, values[tied], sd(tied), movable, active[tied])
+            valid[tied] = moved <= TOLERANCE.take(rounds[tied], mode="clip")
+        self.table.derive(rows, values)
+        if not (self.rules or self.formulas or self._has_ranges):
+            return valid
+        return valid & ~self.refuse(rows, values, free, self.implied.active[rows])
 
-    def blank_chance(self, rows: Ints, values: Floats) -> Floats:
-        """For each candidate, the chance of the row's blanks in questions that it makes applicable.
+    def refuse(self, rows: Ints, values: Floats, free: Flags, active: Flags) -> Flags:
+        """The lines that break an `active` rule, a clause or a formula, or leave a `free` range."""
+        bad = self.edits.refuse(values, free, active) | self.disagree(rows, values)
+        if self._has_ranges:
+            outside = (values < self.ranges.lower[rows]) | (values > self.ranges.upper[rows])
+            bad |= (outside & free).any(axis=1)
+        if (self.edits.clause >= 0).any():
+            bad |= (self.edits.failing(values) & self.implied.clauses[rows]).any(axis=1)
+        return np.asarray(bad)
 
-        A respondent who left a question blank was probably not asked it, so a candidate whose
-        imputed filter says otherwise is accepted with this chance.
-        """
-        chance = np.ones(len(rows))
-        for j, rates in self._blank_rates.items():
-            chance = np.minimum(chance, np.where(np.isnan(values[:, j]), 1, rates[rows]))
-        return chance
+    def disagree(self, rows: Ints, values: Floats) -> Flags:
+        """The lines whose inputs do not give a known derived value, or give a result no label."""
+        bad = np.zeros(len(rows), bool)
+        for formula, goals in zip(self.formulas, self.goals, strict=True):
+            result, goal = formula.result(rows, values), goals[rows]
+            bad |= ~np.isnan(goal) & (np.abs(formula.side(result, goal)) == 1)
+            if formula.derivation.levels and formula.name in self.table.codebook.computed:
+                unnamed = np.isnan(formula.derivation.cells(result)) & ~np.isnan(result)
+                bad |= unnamed & self.free[rows, formula.column]
+        return bad
 
-    def changes_skips(self, before: Floats, after: Floats) -> Flags:
-        """The rows in which a change of values would change which questions apply."""
-        table, rows, changed = self.table, np.arange(len(before)), np.zeros(len(before), bool)
-        for condition in table.conditions.values():
-            changed |= table.holds(condition, rows, before) != table.holds(condition, rows, after)
-        return changed
-
-    def violations(self) -> dict[str, Flags]:
-        """For each rule and bound that some observed rows break, which rows they are."""
-        breaks = self._broken_rules() if self.rules else {}
-        for variable in (variable for variable in self.table.variables if variable.labels is None):
-            values, support = self.table.column(variable.name), variable.support
-            outside = (values < support.lower) | (values > support.upper)
-            breaks[support.describe(variable.name)] = outside
-        counted = {text: rows & self.table.in_scope for text, rows in breaks.items()}
-        return {text: rows for text, rows in counted.items() if rows.any()}
-
-    def _broken_rules(self) -> dict[str, Flags]:
-        table, numbers = self.table, self.table.numbers()
-        columns = dict(zip(table.names, np.nan_to_num(numbers).T, strict=True))
-        steps = {variable.name: variable.support.step for variable in table.variables}
-        broken = self.edits.broken(numbers)
-        broken[table.rows] &= ~self.edits.touching(table.gaps)
-        breaks: dict[str, Flags] = {}
-        for r, rule in enumerate(self.rules):
-            if rule.relation == "=":
-                broken[:, r] &= ~within_rounding(rule, columns, steps)
-            broken[table.rows, r] |= self.implied.impossible[:, r]
-            breaks[rule.text] = breaks.get(rule.text, False) | broken[:, r]
-        return breaks
-
-    @cached_property
-    def _undecided(self) -> list[Hashable]:
-        """The questions whose filter has gaps."""
-        table, conditions = self.table, self.table.conditions.items()
-        return [n for n, c in conditions if n in table.names and not c.known(table.data).all()]
+    def repair(self, row: int, drawn: Floats) -> bool:
+        """Move a draw, in place, to the nearest values that are valid, and say if there are any."""
+        rows, values, free = np.array([row]), drawn[None], self.free[[row]]
+        limits = self.implied.lower[row], self.implied.upper[row]
+        np.copyto(drawn, np.clip(drawn, *limits), where=free[0])
+        if (nearest := nearest_valid(self.edits, self.implied, row, drawn)) is not None:
+            np.copyto(drawn, nearest, where=free[0])
+        asked = values.copy()
+        for formula in self.formulas:  # a rule may have moved a derived value
+            goal = np.where(free[:, formula.column], asked[:, formula.column], np.nan)
+            pivots = formula.pivots(free, self.ranges.ranged[rows])
+            formula.agree(rows, values, goal, pivots, np.array([np.inf]))
+        self._follow_formulas(rows, values, np.array([np.inf]))
+        self.routing.skip(rows, values, free, np.ones(1, bool))
+        return not self.refuse(rows, values, free, self.implied.active[rows])[0]
 
     @cached_property
-    def _blank_rates(self) -> dict[int, Floats]:
-        """P(blank | asked) of each question, in the rows that lack both it and its filter.
+    def is_derived(self) -> Flags:
+        return np.array([name in self.table.codebook.derived for name in self.table.names])
 
-        Where the filter is blank, P(answer) = P(asked) P(answer | asked), with P(asked) as in the
-        other rows. Rows that answer other items are judged apart from those that answer none.
-        """
-        table, rates = self.table, {}
-        for name in self._undecided:
-            condition, own = table.conditions[name], np.ones(len(table.data))
-            same = [n for n, other in table.conditions.items() if other.text == condition.text]
-            others = [item for item in table.codebook.items if item not in same]
-            answers, responded = (
-                table.data[n].notna().any(axis=1).to_numpy() for n in (same, others)
+    @cached_property
+    def goals(self) -> list[Floats]:
+        """For each formula, the known values that drawn inputs must give, with NaN elsewhere."""
+        return [
+            np.where(
+                self.free[:, own.inputs].any(axis=1) & ~self.ranges.unmet[:, own.column],
+                self.given[:, own.column],
+                np.nan,
             )
-            known, blank = condition.known(table.data), np.zeros(len(own), bool)
-            blank[table.gap_rows(name)] = True
-            asked = condition.holds(table.data).sum() / max(known.sum(), 1)
-            for group in (responded, ~responded):
-                pending = group & ~known & (answers | blank)
-                own[pending & ~answers] = 1 - answers[pending].sum() / (asked * pending.sum() + 0.5)
-            rates[table.names.index(name)] = np.maximum(own[table.rows], LEAST_BLANK_RATE)
-        return rates
+            for own in self.formulas
+        ]
 
-    def _skip(self, rows: Ints, values: Floats, overruled: Flags) -> Flags:
-        """Blank what an imputed filter rules out, and refuse a filter that denies an answer.
+    def _follow_formulas(self, rows: Ints, values: Floats, near: Floats) -> None:
+        if not self.formulas:
+            return
+        spoken_for = self.ranges.ranged[rows] | self.edits.balanced
+        for formula, goals in zip(self.formulas, self.goals, strict=True):
+            if (known := ~np.isnan(goals[rows])).any():
+                formula.agree(
+                    rows, values, goals[rows], formula.pivots(self.free[rows], spoken_for), near
+                )
+                spoken_for[np.ix_(known, formula.inputs)] = True
+        self.table.derive(rows, values)
 
-        In the `overruled` rows the filter is moved instead, as far as the answers agree on it.
-        """
-        table, names, valid = self.table, self.table.names, np.ones(len(rows), bool)
-        if self._undecided and overruled.any():
-            own = rows[overruled]
-            values[overruled] = fit_filters(
-                table, self._undecided, own, values[overruled], self.free[own]
+    @cached_property
+    def _numbers(self) -> Floats:
+        table, numbers = self.table, self.table.numbers(self.table.rows)
+        for name, speakers in table.representatives.items():  # a cluster mate's value is the row's
+            j = table.names.index(name)
+            np.copyto(
+                numbers[:, j], table.column(name)[speakers[table.rows]], where=table.gaps[:, j]
             )
-        for name in self._undecided:
-            j, condition = names.index(name), table.conditions[name]
-            skipped = ~table.holds(condition, rows, values)
-            drawn = [names.index(other) for other in condition.columns if other in names]
-            denied = skipped & has_answer(table, name, rows, values)
-            valid &= ~(denied & self.free[rows][:, drawn].any(axis=1)) | overruled
-            values[skipped & table.gaps[rows, j], j] = np.nan
-        return valid
+        return numbers
+
+    @cached_property
+    def _unknown(self) -> Flags:
+        return np.asarray(self.table.gaps & np.isnan(self._numbers))
+
+    @cached_property
+    def _open(self) -> Flags:
+        """A level that the rules settle is drawn all the same, for the other draws to follow."""
+        table = self.table
+        nominal = [name in table.codebook.nominals for name in table.names] & self.edits.ruled
+        clauses = self.edits.coefficients[self.edits.clause >= 0].any(axis=0)
+        return np.asarray(
+            (self.implied.lower < self.implied.upper) | (self._unknown & nominal & clauses)
+        )
+
+    @cached_property
+    def _has_ranges(self) -> bool:
+        return bool(self.ranges.ranged.any())

@@ -2,59 +2,173 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 
 from mnarimpute.arrays import Ints
+from mnarimpute.constraints.bands import find_classes
+from mnarimpute.constraints.clauses import Edit, clause_rules, is_conditional
 from mnarimpute.constraints.enforcing import Constraints
 from mnarimpute.constraints.identities import (
-    Numbers,
     deduced,
     discrepancy,
     with_identities,
     with_slack,
 )
-from mnarimpute.constraints.rules import Rule, read_rules
+from mnarimpute.constraints.products import find_products
+from mnarimpute.constraints.rules import Rule, read_rules, require_numbers
+from mnarimpute.numeric import holds_numbers
 from mnarimpute.table.codebook.artefacts import computed_doubt
 from mnarimpute.table.codebook.book import Codebook
 from mnarimpute.table.codebook.clusters import with_clusters
 from mnarimpute.table.codebook.conditions import applicable, read_conditions
 from mnarimpute.table.codebook.declarations import Declarations, Doubt
+from mnarimpute.table.codebook.derivation import Derivation, Numbers, Variables
+from mnarimpute.table.codebook.deriving import (
+    Derivations,
+    ancestors,
+    calibrated,
+    in_order,
+    is_modelled,
+    stated_derivations,
+    unbounded,
+    with_computed_values,
+)
+from mnarimpute.table.codebook.limits import is_end, with_limits, with_typical_values
 from mnarimpute.table.codebook.reading import codebook_of, read_variables
 from mnarimpute.table.codebook.roles import Roles
 from mnarimpute.table.codebook.variable import Variable
+from mnarimpute.table.column import CATEGORICAL_KINDS
 from mnarimpute.table.incomplete import IncompleteTable
+from mnarimpute.table.ranges import Limit
+
+
+def with_ranges(declared: Declarations, data: pd.DataFrame) -> Declarations:
+    """Add the known ranges: those of `between`, and rules against a column that holds a limit."""
+    limits = [own for rule in _read(declared, data)[0] if (own := _as_limit(rule, declared, data))]
+    return with_limits(declared, data, limits)
 
 
 def codebook_and_rules(
     data: pd.DataFrame, declared: Declarations, roles: Roles
 ) -> tuple[Codebook, tuple[Rule, ...]]:
     """The rules are those stated and the identities found, with the rounding that rows show."""
-    rules, conditions = read_rules(declared.rules, data), read_conditions(roles.applies, data)
+    (rules, edits), derived = _read(declared, data), stated_derivations(declared, data)
+    stated = {(limit.rule, limit.column, limit.end) for limit in declared.limits}
+    rules = [r for r in rules if stated.isdisjoint((r.text, *p) for p in permutations(r.terms, 2))]
+    conditions = read_conditions(roles.applies, data)
     asked = applicable(data, conditions)
+    shown = with_computed_values(asked, derived)
+    for rule in rules:
+        require_numbers(rule, with_typical_values(shown, declared.limits))
     filters = [name for condition in conditions.values() for name in condition.columns]
-    # A rule or condition can be kept only if its columns' gaps are imputed too.
-    gappy = [n for n in _ruled(rules) + filters if data[n].hasnans and roles.usable(n)]
+    read = [name for edit in edits for name in edit.columns] + _in_formulas(derived)
+    # A rule, formula or condition can be kept only if its columns' gaps are imputed too.
+    gappy = [n for n in _ruled(rules) + filters + read if data[n].hasnans and roles.usable(n)]
     roles = replace(roles, filled_in=gappy)
-    variables, imputed = read_variables(asked, _ruled(rules), declared, roles), roles.imputed(asked)
-    numbers = {name: variable.numbers(asked[name]) for name, variable in variables.items()}
+    variables = read_variables(shown, _ruled(rules), read, declared, roles)
+    numbers = {name: variable.numbers(shown[name]) for name, variable in variables.items()}
     steps = {name: variable.support.step for name, variable in variables.items()}
+    imputed = roles.imputed(asked)
     if declared.identities:
         searched = {
             name: numbers[name]
             for name, own in variables.items()
             if own.labels is None
             and roles.kinds[name] not in ("constant", "date")
-            and name not in declared.design
+            and name not in (*declared.design, *derived)
         }
         rules = with_identities(rules, searched, steps, imputed)
+        usable = {n: numbers[n] for n in roles.modelled if n not in declared.design}
+        balanced = _ruled(rule for rule in rules if rule.relation == "=")
+        fixed = {*balanced, *(limit.column for limit in declared.limits)}
+        derived = _with_found(derived, usable, variables, imputed, fixed)
     rules = [with_slack(rule, numbers, steps) for rule in rules]
     for name in set(_ruled(rules)).intersection(imputed):
         if not declared.column(name).bounds and variables[name].kind in ("continuous", "ordinal"):
             variables[name] = _widened(variables[name], numbers, rules)
-    codebook = codebook_of(asked, variables, _ruled(rules), filters, declared, roles)
+    derived = {name: calibrated(name, own, numbers, variables) for name, own in derived.items()}
+    observed = {name: variables[name].numbers(asked[name]) for name in _in_formulas(derived)}
+    computed = [name for name in derived if not is_modelled(name, derived, observed, variables)]
+    variables |= {n: unbounded(variables[n], derived[n], declared.column(n)) for n in computed}
+    # The columns of formulas keep their order, so none may be taken for a list of codes.
+    ordered = [n for n in _in_formulas(derived) if n in imputed and variables[n].labels is None]
+    codebook = codebook_of(
+        asked, variables, _ruled(rules) + ordered, filters, computed, declared, roles
+    )
+    variables |= codebook.variables
+    rules += clause_rules(edits, variables, shown)
+    codebook = replace(
+        codebook,
+        variables={n: variables[n] for n in (*codebook.variables, *read, *_in_formulas(derived))},
+        ruled=tuple(dict.fromkeys(_ruled(rules))),
+        derived=derived,
+        limits=declared.limits,
+    )
     return with_clusters(codebook, asked, filters, declared), tuple(rules)
+
+
+def _read(declared: Declarations, data: pd.DataFrame) -> tuple[list[Rule], list[Edit]]:
+    """The linear rules, and the conditional edits."""
+    edits = [Edit(text, data.columns) for text in declared.rules]
+    linear = (edit.text for edit in edits if not is_conditional(edit))
+    return read_rules(linear, data), list(filter(is_conditional, edits))
+
+
+def _as_limit(rule: Rule, declared: Declarations, data: pd.DataFrame) -> Limit | None:
+    """A comparison of two columns, if one of them only holds a limit for the other's gaps."""
+    if rule.relation == "=" or rule.constant or sorted(rule.terms.values()) != [-1, 1]:
+        return None
+    if not all(holds_numbers(data[name]) or not data[name].count() for name in rule.terms):
+        return None
+    name, end = sorted(
+        rule.terms,
+        key=lambda n: (n not in (declared.items or ()), data[n].count() > 0, -data[n].nunique()),
+    )
+    limit = Limit(name, end, rule.terms[name] > 0, rule.relation == "<", rule.text)
+    beside_gaps = data[end][data[name].isna()].count()
+    free = isinstance(end, str) and end not in (declared.items or ())
+    return limit if free and beside_gaps and is_end(limit, data) else None
+
+
+def _in_formulas(derived: Derivations) -> list[Hashable]:
+    return [n for name, own in derived.items() for n in (name, *own.inputs)]
+
+
+def _with_found(
+    stated: Derivations,
+    numbers: Numbers,
+    variables: Variables,
+    imputed: list[Hashable],
+    fixed: set[Hashable],
+) -> Derivations:
+    """Add the formulas in the data that bear on imputed columns. The `fixed` get none."""
+    derived, numbers = (
+        dict(stated),
+        {n: own for n, own in numbers.items() if variables[n].kind != "date"},
+    )
+
+    def add(name: Hashable, own: Derivation) -> None:
+        sources = {source for n in own.inputs for source in ancestors(n, derived)}
+        if name not in (*derived, *fixed, *sources) and not {name, *sources}.isdisjoint(imputed):
+            derived[name] = own
+
+    amounts = [n for n in numbers if variables[n].labels is None and n not in stated]
+    for name, own in find_products({n: numbers[n] for n in amounts}, variables):
+        add(name, own)
+    classes = [n for n in numbers if variables[n].kind in CATEGORICAL_KINDS]
+    # Of two columns that fix each other, the one with more gaps follows the other.
+    for name in sorted(classes[::-1], key=lambda n: -np.isnan(numbers[n]).sum()):
+        related = (
+            numbers
+            if name in imputed
+            else {n: numbers[n] for n in (name, *imputed) if n in numbers}
+        )
+        for own in sorted(find_classes(name, related, variables), key=lambda own: own.is_bare):
+            add(name, own)
+    return in_order(derived)
 
 
 def _ruled(rules: Iterable[Rule]) -> list[Hashable]:

@@ -8,14 +8,13 @@ import numpy as np
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.constraints.rules import Rule, parse_rule
 from mnarimpute.expressions import quoted
+from mnarimpute.table.codebook.derivation import STORED_DIGITS, Numbers
 
 SAMPLE = 1_000
 FEWEST_ROWS = 8
 KEPT_SHARE = 0.95  # of the complete rows
 COARSE_KEPT_SHARE = 0.995  # for small counts, and for two columns that are merely equal
-STORED_DIGITS = 1e-6  # values that passed through single precision still agree to this
 
-Numbers = Mapping[Hashable, Floats]
 Steps = Mapping[Hashable, float]  # of the grid that each column is rounded to
 Coefficients = dict[Hashable, float]
 
@@ -105,7 +104,7 @@ def _propose(name: Hashable, basis: list[Hashable], columns: Numbers) -> Rule | 
     if not used or not target.any():
         return None
     predictors = np.column_stack([*(columns[other][chosen] for other in used), target * 0 + 1])
-    slopes = np.rint(_least_deviations(predictors, target)[:-1])
+    slopes = np.rint(least_deviations(predictors, target)[:-1])
     parts = {other: -float(s) for other, s in zip(used, slopes, strict=True) if abs(s) == 1}
     if not parts:
         return None
@@ -115,7 +114,7 @@ def _propose(name: Hashable, basis: list[Hashable], columns: Numbers) -> Rule | 
     return Rule("", {name: 1.0} | parts, -float(np.rint(total)) if shares else 0.0, "=", found=True)
 
 
-def _least_deviations(predictors: Floats, target: Floats) -> Floats:
+def least_deviations(predictors: Floats, target: Floats) -> Floats:
     """Iteratively reweighted least squares, with errors relative to each row's size."""
     units = np.abs(predictors).max(axis=0) + 1e-300
     predictors = predictors / units

@@ -1,10 +1,10 @@
 """What the rules and a row's known cells say about its gaps, before anything is drawn."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from mnarimpute.arrays import Flags, Floats
+from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.constraints.edits import PRECISION, Edits
 
 MOST_PASSES = 4  # each carries a limit through one more rule
@@ -16,20 +16,44 @@ class Implied(NamedTuple):
     lower: Floats  # (rows, columns); equal to `upper` when the cell is known or settled
     upper: Floats
     active: Flags  # (rows, rules) the rules that a draw must still keep
-    impossible: Flags  # (rows, rules) the known cells already break the rule
+    clauses: Flags  # (rows, rules) those of the clauses that a draw must keep
+    impossible: Flags  # (rows, rules) the known cells leave no way to keep these together
+
+    @classmethod
+    def stated(
+        cls, edits: Edits, values: Floats, gaps: Flags, lower: Floats, upper: Floats
+    ) -> Self:
+        """Before any rule is used. Cells that are NaN but no gap do not apply."""
+        known, lifted = np.nan_to_num(values), edits.lifted(np.isnan(values) & ~gaps)
+        binding = (edits.in_clause(edits.touching(gaps)) > 0) & (edits.in_clause(lifted) == 0)
+        limits = np.where(gaps, lower, known), np.where(gaps, upper, known)
+        plain = edits.clause < 0
+        return cls(*limits, binding & plain, binding & ~plain, np.zeros_like(binding))
+
+    def take(self, rows: Ints) -> Self:
+        return self._make(own[rows] for own in self)
 
 
-def imply(edits: Edits, values: Floats, gaps: Flags) -> Implied:
-    """Narrow each gap's range by each rule in turn. Cells that are NaN but no gap do not apply."""
-    blank = np.isnan(values)
-    known = np.where(blank, 0.0, values)
-    lower, upper = np.where(gaps, edits.lower, known), np.where(gaps, edits.upper, known)
-    active = edits.touching(gaps) & ~edits.lifted(blank & ~gaps)
-    implied = Implied(lower, upper, active, np.zeros_like(active))
-    count = len(edits.constants)
-    for r in np.tile(np.arange(count), min(count + 1, MOST_PASSES)):
-        _apply(edits, r, implied)
+def imply(edits: Edits, stated: Implied) -> Implied:
+    """Narrow each gap's range by each rule in turn, and by a clause's last possible alternative."""
+    implied, count = stated.take(np.arange(len(stated.lower))), len(edits.constants)
+    for _ in range(min(count + 1, MOST_PASSES)):
+        if implied.clauses.any():
+            implied.active[...] |= implied.clauses & edits.sole(_possible(edits, implied))
+        for r in range(count):
+            _apply(edits, r, implied)
     return implied
+
+
+def _possible(edits: Edits, implied: Implied) -> Flags:
+    """The rules that some values within the limits keep."""
+    lower, upper = (np.clip(end, -1e200, 1e200) for end in (implied.lower, implied.upper))
+    rising, falling = edits.coefficients.clip(min=0).T, edits.coefficients.clip(max=0).T
+    least = lower @ rising + upper @ falling + edits.constants
+    greatest = upper @ rising + lower @ falling + edits.constants
+    error = edits.sides(np.where(lower == upper, lower, 0.0))[1]
+    below = np.where(edits.strict, least < -error, least <= error)
+    return np.asarray(below & (~edits.identity | (greatest >= -error)))
 
 
 def _apply(edits: Edits, r: int, implied: Implied) -> None:

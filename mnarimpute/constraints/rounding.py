@@ -15,6 +15,8 @@ class Rounding:
         self.constraints, table = constraints, constraints.table
         self.allowed: dict[int, Floats | None] = {}  # None stands for the whole numbers
         for j, variable in enumerate(table.variables):
+            if constraints.is_derived[j]:
+                continue
             if variable.kind in ("ordinal", "constant"):
                 self.allowed[j] = variable.support.atoms
             elif variable.kind == "count" or is_integer_dtype(table.data[variable.name].dtype):
@@ -25,10 +27,10 @@ class Rounding:
 
         A row in which that breaks a rule is rounded toward its `start`, or failing that put back.
         """
-        edits, moved = self.constraints.edits, (values != start) & ~np.isnan(values)
-        np.clip(values, edits.lower, edits.upper, out=values, where=moved)  # float error alone
+        moved = (values != start) & ~np.isnan(values)
+        np.clip(values, *self.constraints.ranges[:2], out=values, where=moved)  # float error alone
         columns = [j for j in self.allowed if moved[:, j].any()]
-        if not columns and not self.constraints.table.conditions:
+        if not (columns or self.constraints.table.conditions or self.constraints.formulas):
             return
         exact, rng = values.copy(), np.random.default_rng(key)
         for j in columns:
@@ -54,7 +56,9 @@ class Rounding:
 
     def _settle(self, values: Floats, start: Floats, moved: Flags) -> Flags:
         """Close the identities, and return the rows that break a rule, a bound or a skip."""
-        edits = self.constraints.edits
-        active = self.constraints.implied.active & edits.touching(moved)
-        settle(edits, values, moved, active)
-        return edits.refuse(values, moved, active) | self.constraints.changes_skips(start, values)
+        constraints, edits, rows = self.constraints, self.constraints.edits, np.arange(len(values))
+        active = constraints.implied.active & edits.touching(moved)
+        settle(edits, values, moved & ~constraints.is_derived, active)
+        constraints.table.derive(rows, values)
+        broken = constraints.refuse(rows, values, moved, active)
+        return broken | constraints.routing.changes_skips(start, values)

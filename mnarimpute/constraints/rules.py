@@ -29,15 +29,14 @@ class Rule:
     found: bool = False  # in the data, rather than stated
     denominator: tuple[Hashable, ...] = ()  # of a ratio edit, which must not be negative
     smallest: Mapping[Hashable, float] = field(default_factory=dict)  # each term's, zeros aside
+    clause: int = -1  # of the rules with one such number, at least one must hold
 
 
 def read_rules(texts: Iterable[str], data: pd.DataFrame) -> list[Rule]:
-    """The rules in some texts, checked against a table."""
+    """The linear rules in some texts."""
     rules = [rule for text in texts for rule in parse_rule(text, data.columns)]
     if len(rules) > MOST_RULES:
         raise RuleError(f"There are {len(rules):,} rules; the limit is {MOST_RULES:,}.")
-    for rule in rules:
-        _require_numbers(rule, data)
     return rules
 
 
@@ -52,10 +51,10 @@ def parse_rule(text: str, available: Iterable[Hashable]) -> list[Rule]:
     if not isinstance(tree, ast.Compare) or not all(type(op) in _RELATIONS for op in tree.ops):
         raise expression.refusal("a rule compares columns with =, <=, <, >= or >")
     sides = pairwise([tree.left, *tree.comparators])
-    return [_comparison(expression, op, *pair) for op, pair in zip(tree.ops, sides, strict=True)]
+    return [comparison(expression, op, *pair) for op, pair in zip(tree.ops, sides, strict=True)]
 
 
-def _require_numbers(rule: Rule, data: pd.DataFrame) -> None:
+def require_numbers(rule: Rule, data: pd.DataFrame) -> None:
     for name in rule.terms:
         if not holds_numbers(data[name]) or not data[name].count():
             raise RuleError(f"Rule {rule.text!r} needs numbers, and {name!r} holds none.")
@@ -66,7 +65,7 @@ def _require_numbers(rule: Rule, data: pd.DataFrame) -> None:
             )
 
 
-def _comparison(expression: Expression, op: ast.cmpop, left: ast.expr, right: ast.expr) -> Rule:
+def comparison(expression: Expression, op: ast.cmpop, left: ast.expr, right: ast.expr) -> Rule:
     if isinstance(op, ast.GtE | ast.Gt):
         left, right = right, left
     (a, b), (c, d) = fraction(expression, left), fraction(expression, right)

@@ -134,7 +134,10 @@ def _before(fit: Fit, late: Flags, seed: int) -> Fit:
     codebook = replace(fit.codebook, design={**fit.codebook.design, fit.codebook.followup: "other"})
     run = fit.model.run.schedule
     schedule = Schedule(fit.arguments.get("components"), run.chains, run.warmup, run.sweeps)
-    return fit.refit(IncompleteTable(codebook, data, dict(data.dtypes)), schedule, seed)
+    table = IncompleteTable(
+        codebook, data, dict(data.dtypes), withheld=dict.fromkeys(fit.items, late)
+    )
+    return fit.refit(table, schedule, seed)
 
 
 def _differences(given: Floats, late: Flags, sample: ResolvedDesign) -> pd.DataFrame:

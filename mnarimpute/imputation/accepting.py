@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mnarimpute.arrays import Floats
-from mnarimpute.candidates import ROUNDS, Draw, Predictive
-from mnarimpute.errors import RuleError
+from mnarimpute.candidates import REPAIRED, ROUNDS, UNMET, Draw, Predictive
 from mnarimpute.jobs import run_jobs
+from mnarimpute.notices import Notice, Quote, notice
+from mnarimpute.phrases import listing
 from mnarimpute.streams import stream
+from mnarimpute.table.incomplete import IncompleteTable
 
 
 class Base(NamedTuple):
@@ -42,7 +44,7 @@ def at_random(
 
 def _first_valid(predictive: Predictive, draw: Draw) -> Floats:
     """The completed rows. The round that settles each is written into `draw.rounds`."""
-    constraints, table = predictive.constraints, predictive.constraints.table
+    constraints = predictive.constraints
     values = constraints.given.copy()
     pending = predictive.in_order(np.asarray(constraints.free.any(axis=1)))
     for number, numbers in enumerate(ROUNDS):
@@ -52,10 +54,15 @@ def _first_valid(predictive: Predictive, draw: Draw) -> Floats:
             failed.append(rows[~valid.any(axis=1)])
         if not len(pending := np.concatenate(failed)):
             return values
-    active = np.flatnonzero(constraints.implied.active[pending[0]])
-    texts = list(dict.fromkeys(constraints.rules[r].text for r in active))
-    raise RuleError(
-        f"No values for row {table.data.index[table.rows[pending[0]]]} were found that keep its "
-        f"bounds, conditions and rules {texts}. Check that they do not contradict each other "
-        "or the row's observed cells."
-    )
+    for row in pending.tolist():
+        draw.rounds[row] = REPAIRED if constraints.repair(row, values[row]) else UNMET
+    return values
+
+
+def unmet_rows(base: Base, table: IncompleteTable) -> Iterator[Notice]:
+    """Say so if the cells of some rows keep their rules only as nearly as was found possible."""
+    rows = table.rows[np.any([draw.rounds == UNMET for draw in base.draws], axis=0)]
+    if len(rows):
+        yield notice(
+            "unmet rows", count=len(rows), rows=Quote(listing(table.data.index[rows].tolist()), 1)
+        )

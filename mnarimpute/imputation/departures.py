@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats, Ints, distinct_rows
-from mnarimpute.candidates import Candidates, Draw, Predictive
+from mnarimpute.candidates import REPAIRED, Candidates, Draw, Predictive
 from mnarimpute.imputation.accepting import Base
 from mnarimpute.jobs import run_jobs
 from mnarimpute.notices import Notice
@@ -122,7 +122,7 @@ class Departures:
         """Replace MAR values with draws under all the weightings that apply to each row."""
         parts, targeted = [], []
         for step in self.weightings:
-            groups = np.where(step.open, step.target.groups(values), -1)
+            groups = np.where(step.open & (draw.rounds < REPAIRED), step.target.groups(values), -1)
             if not (rows := groups >= 0).any():
                 continue
             np.copyto(self._reached[step], True, where=self.constraints.free & rows[:, None])

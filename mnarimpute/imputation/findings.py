@@ -10,6 +10,7 @@ import pandas as pd
 
 from mnarimpute.arrays import Floats
 from mnarimpute.constraints.enforcing import Constraints
+from mnarimpute.constraints.violations import conflicts, violations
 from mnarimpute.inference import Design
 from mnarimpute.notices import Notice, Quote, notice
 from mnarimpute.numeric import holds_numbers
@@ -50,7 +51,10 @@ def column_summary(
 def cautions(constraints: Constraints, columns: Mapping[Hashable, Column]) -> Iterator[Notice]:
     """Warnings about broken rules, and about gaps that no respondent is like."""
     table = constraints.table
-    for text, rows in constraints.violations().items():
+    for texts, places in conflicts(constraints).items():
+        example = Quote(str(table.data.index[places[0]]), 1)
+        yield notice("conflicting rules", rows=len(places), example=example, rules=list(texts))
+    for text, rows in violations(constraints).items():
         bounds = (v for v in table.variables if v.support.describe(v.name) == text)
         rule = next((_bounds(table, v.name, f"the bounds of {v.name!r}") for v in bounds), text)
         yield notice("broken rule", rows=int(rows.sum()), rule=rule)
@@ -78,13 +82,17 @@ def decisions(
         applies = codebook.applies[name] if sure else stated.applies
         level = "cluster" if name in codebook.cluster_level else stated.level
         settled[name] = replace(stated, kind=stated.kind or inferred, applies=applies, level=level)
+        if (own := codebook.derived.get(name)) and not set(own.inputs).intersection(open_):
+            settled[name] = replace(settled[name], derived=own.text)
     settled = {n: settled[n] for n in codebook.kinds if settled.get(n, Column()) != Column()}
-    rules = list(dict.fromkeys(rule.text for rule in constraints.rules))
+    limits = (limit.rule for limit in codebook.limits if limit.rule)
+    rules = list(dict.fromkeys([*(rule.text for rule in constraints.rules), *limits]))
     if open_:  # a doubt may yet change a role or an identity
         return {"columns": settled, "rules": rules}
     # A column that was set aside is in the model only because a rule or a condition reads it.
     filters = (own.columns for own in constraints.table.conditions.values())
-    aside = set(codebook.ruled).union(*filters).intersection(codebook.remarks)
+    inputs = (own.inputs for own in codebook.derived.values())
+    aside = set(codebook.ruled).union(*filters, *inputs).intersection(codebook.remarks)
     chosen = set(used).difference(codebook.items, aside)
     return {
         "items": list(codebook.items),
@@ -109,6 +117,26 @@ def skips(table: IncompleteTable, min_rows: int = 1) -> list[str]:
             f"Asked only where {where}: {listing(names)} ({counted(blank, 'cell')} left blank)."
         )
     return sentences
+
+
+def known_values(table: IncompleteTable, min_rows: int = 1) -> list[str]:
+    """A sentence for each derived column, and for each whose gaps have ranges."""
+    derived = (
+        f"{name!r} is {_derivation(table, name, min_rows)}." for name in table.codebook.derived
+    )
+    return [*derived, *(f"In {name!r}, {_range(table, name)}." for name in table.ranges)]
+
+
+def _derivation(table: IncompleteTable, name: Hashable, min_rows: int) -> str:
+    """An edge that was found lies at the value of some row."""
+    own = table.codebook.derived[name]
+    withheld = own.found and own.levels is not None and min_rows > 1
+    return f"derived from {own.inputs[0] if withheld else own.text}" + " (found)" * own.found
+
+
+def _range(table: IncompleteTable, name: Hashable) -> str:
+    texts = dict.fromkeys(own.text for own in table.codebook.limits if own.column == name)
+    return f"gaps are known to keep {' and '.join(texts)}"
 
 
 def unweighted(table: IncompleteTable, design: Design | None) -> str | None:
@@ -150,6 +178,10 @@ def _notes(constraints: Constraints, name: Hashable, min_rows: int) -> Iterator[
     if name in codebook.applies:
         quote = condition_quote(table.data, codebook.applies[name], table.conditions[name].columns)
         yield f"applies where {quote.shown(min_rows)}"
+    if name in codebook.derived:
+        yield _derivation(table, name, min_rows)
+    if name in table.ranges:
+        yield _range(table, name)
     rules = (rule for rule in constraints.rules if name in rule.terms)
     yield from dict.fromkeys(rule.text + " (found)" * rule.found for rule in rules)
 

@@ -10,9 +10,10 @@ import pandas as pd
 
 from mnarimpute.candidates import Predictive, Ranked
 from mnarimpute.constraints.enforcing import Constraints
+from mnarimpute.constraints.violations import violations
 from mnarimpute.display import as_html
 from mnarimpute.errors import require_choice, require_count
-from mnarimpute.imputation.accepting import Base, at_random
+from mnarimpute.imputation.accepting import Base, at_random, unmet_rows
 from mnarimpute.imputation.departures import Departures
 from mnarimpute.imputation.findings import column_summary, decisions
 from mnarimpute.imputation.imputations import Imputations
@@ -99,8 +100,8 @@ class Fit:
         return decisions(self.constraints, self.arguments["columns"], self.arguments["covariates"])
 
     def violations(self) -> pd.DataFrame:
-        """The observed rows that break a rule or a bound, with a column for each that is broken."""
-        breaks = pd.DataFrame(self.constraints.violations(), index=self.data.index)
+        """The rows whose observed cells break a rule, bound or formula, with a column for each."""
+        breaks = pd.DataFrame(violations(self.constraints), index=self.data.index)
         return breaks[breaks.any(axis=1).to_numpy()]
 
     def diagnostics(self) -> pd.DataFrame:
@@ -146,7 +147,7 @@ class Fit:
         require_choice("draws", draws, ["all", "best"])
         departures, base = Departures(scenarios, self.predictive, seed), self.base(m, seed, draws)
         cells, reached, notices = departures.apply(base, thread_count(self.threads))
-        warn(*notices)
+        warn(*(notices := [*unmet_rows(base, self.incomplete), *notices]))
         cells, under_mar = map(self.incomplete.shared_in_clusters, (cells, base.cells))
         drawn = (
             cells,

@@ -8,7 +8,8 @@ import pandas as pd
 
 from mnarimpute.arguments import Names, column_names, several
 from mnarimpute.constraints.enforcing import Constraints
-from mnarimpute.constraints.finding import codebook_and_rules, sum_doubts
+from mnarimpute.constraints.feasibility import require_consistent
+from mnarimpute.constraints.finding import codebook_and_rules, sum_doubts, with_ranges
 from mnarimpute.display import Shown
 from mnarimpute.errors import DataError, SettingError, require_columns, require_type
 from mnarimpute.imputation.findings import cautions, column_summary, decisions
@@ -19,13 +20,14 @@ from mnarimpute.notices import Notice
 from mnarimpute.phrases import counted, option
 from mnarimpute.table.codebook.artefacts import zero_doubts
 from mnarimpute.table.codebook.declarations import Declarations, Doubt
+from mnarimpute.table.codebook.limits import sign_doubts
 from mnarimpute.table.codebook.misreading import cell_doubts
 from mnarimpute.table.codebook.replicates import REPLICATE, settle_replicates
 from mnarimpute.table.codebook.roles import assign_roles, read_kinds
 from mnarimpute.table.column import Column
 from mnarimpute.table.containers import unwrap
 from mnarimpute.table.incomplete import IncompleteTable
-from mnarimpute.table.intake import has_weight, take_in
+from mnarimpute.table.intake import dtypes_to_restore, has_weight, take_in
 from mnarimpute.table.waves import codebook_for
 
 
@@ -102,14 +104,19 @@ def inspect(
     taken = take_in(frame, declared.columns, nonrespondents)
     declared = replace(declared, design=_design_parts(design, followup, taken, nonrespondents))
     declared, doubts = settle_replicates(taken, declared)
-    scope, supposed = has_weight(taken, declared.design), declared
+    scope, supposed = has_weight(taken, declared.design), with_ranges(declared, taken)
     sample = taken if scope.all() else taken[scope]
-    kinds = read_kinds(sample, declared)
+    kinds = read_kinds(sample, supposed)
     try:
-        for find in (cell_doubts, zero_doubts):  # each is judged with the earlier ones settled
+        for find in (
+            cell_doubts,
+            zero_doubts,
+            sign_doubts,
+        ):  # each is judged with the earlier ones settled
             if found := list(find(sample.iloc[: len(sample) - nonrespondents], kinds, supposed)):
                 doubts, supposed = doubts + found, supposed.supposing(found)
                 taken = take_in(frame, supposed.columns, nonrespondents)
+                supposed = with_ranges(supposed, taken)
                 kinds = read_kinds(sample := taken[scope], supposed)
         roles = assign_roles(sample, kinds, supposed, _screened)
         doubts += roles.doubts
@@ -119,7 +126,7 @@ def inspect(
             raise
         raise declared.refusal(doubts) from None
     codebook = codebook if scope.all() else codebook_for(taken, codebook)
-    table = IncompleteTable(codebook, taken, dict(frame.dtypes), container)
+    table = IncompleteTable(codebook, taken, dtypes_to_restore(frame, taken), container)
     _require_base_weights(table)
     if followup is not None and not (table.followed_up & table.answered).any():
         raise DataError(
@@ -127,6 +134,7 @@ def inspect(
             "out."
         )
     constraints = Constraints(table, kept)
+    require_consistent(constraints.edits)
     doubts += sum_doubts(constraints, supposed)
     warnings = [*roles.warnings, *cautions(constraints, declared.columns)]
     return Inspection(constraints, declared, doubts, warnings, named)

@@ -4,6 +4,7 @@ A sparse component can be very wide, and one draw from its tail, taken back to t
 would swamp a total.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -44,6 +45,15 @@ class TruncationBounds(NamedTuple):
             margin=margin,
             closeness=_closeness(respondents.take(slice(None, None, len(lower) // SAMPLE + 1))),
         )
+
+    def reaching(self, reaches: Mapping[int, tuple[float, float]]) -> Self:
+        """The bounds when some responses span these ranges, which their intervals do not show."""
+        least, greatest, lower, upper = (own.copy() for own in self[:4])
+        for j, (low, high) in reaches.items():
+            lower[j], upper[j], place = low - self.margin[j], high + self.margin[j], j - len(lower)
+            least[place] = low if np.isfinite(low) else least[place]
+            greatest[place] = high if np.isfinite(high) else greatest[place]
+        return self._replace(least=least, greatest=greatest, lower=lower, upper=upper)
 
     def with_covariates(self, margin: Floats) -> Self:
         """The bounds when the last covariates are drawn too, as leading responses."""

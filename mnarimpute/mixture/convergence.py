@@ -55,13 +55,13 @@ def sample(
 ) -> Model:
     """Run the chains. Unless `sweeps` is set, double the run until they agree, up to a bound."""
     table, scales = constraints.table, encoding.scales
-    respondents = encoding.respondents(constraints, np.flatnonzero(table.answered & table.in_scope))
+    respondents = encoding.respondents(constraints, constraints.fitted_rows)
     constants, margins = (
         constants_for(encoding, respondents, prior, named),
         np.zeros(len(encoding.latents)),
     )
     margins[: len(table.codebook.responses)] = [scales[n].margin for n in table.codebook.responses]
-    bounds = TruncationBounds.of(respondents, margins)
+    bounds = TruncationBounds.of(respondents, margins).reaching(encoding.reaches(constraints))
     monitor = Monitor(encoding, constraints, respondents, bounds, stream(seed, "probe"))
     respondents, layout = arrange(respondents)
     chains = [

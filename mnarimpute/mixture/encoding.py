@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import combinations, product
 from typing import Self
 
 import numpy as np
@@ -17,22 +18,15 @@ from mnarimpute.mixture.groupings import clusters_of, has_few_waves
 from mnarimpute.mixture.matrix import Matrix
 from mnarimpute.mixture.quadratics import Quadratic
 from mnarimpute.mixture.regression import Regressors, Terms
-from mnarimpute.mixture.scale import LatentScale
+from mnarimpute.mixture.scaling import Scales, choose_scales, in_scope
 from mnarimpute.mixture.splits import Splits
-from mnarimpute.mixture.transforms import (
-    Transform,
-    choose_transforms,
-    named_transform,
-    transform_options,
-)
 from mnarimpute.table.codebook.book import Codebook
+from mnarimpute.table.codebook.deriving import roots
 from mnarimpute.table.column import NUMERIC_KINDS
 from mnarimpute.table.incomplete import IncompleteTable
 
 FEW_GAPS = 0.03  # a nominal column with fewer keeps its levels, which are the sharper predictors
 MOST_SPLIT_LEVELS = 12
-
-Scales = Mapping[Hashable, LatentScale]
 
 
 @dataclass(frozen=True)
@@ -53,19 +47,20 @@ class Encoding:
 
     @classmethod
     def of(
-        cls, table: IncompleteTable, transforms: Mapping[Hashable, str | None], *, shared: bool
+        cls, constraints: Constraints, transforms: Mapping[Hashable, str | None], *, shared: bool
     ) -> Self:
         """Choose each column's scale, unless the user has named its transform.
 
         Without the `shared` regression there are no splits.
         """
-        codebook, scales, splits = table.codebook, _choose_scales(table, transforms), {}
+        table, scales = constraints.table, choose_scales(constraints, transforms)
+        codebook, splits = table.codebook, {}
         for name, variable in codebook.nominals.items():
             size, gaps = len(variable.support.atoms), len(table.gap_rows(name))
             often = gaps >= FEW_GAPS * len(table.data) or name in codebook.cluster_level
             if shared and 2 <= size <= MOST_SPLIT_LEVELS and often and name not in scales:
                 splits[name] = Splits.of(
-                    _in_scope(table, name), size, _other_columns(table, scales, name)
+                    in_scope(table, name), size, _other_columns(table, scales, name)
                 )
         latents = len(codebook.responses) + sum(len(own.thresholds) for own in splits.values())
         return cls(codebook, scales, {}, splits, (), Terms.none(latents))
@@ -124,6 +119,9 @@ class Encoding:
 
     def lacks(self, relation: Relation) -> str | None:
         """Why the model cannot keep a relation, as the kind of a notice."""
+        return next(filter(None, map(self._lacks, on_inputs(relation, self.codebook))), None)
+
+    def _lacks(self, relation: Relation) -> str | None:
         codebook, columns = self.codebook, {relation.outcome, *relation.columns}
         inside = {*codebook.numeric, *codebook.nominals, *codebook.ruled, codebook.followup}
         inside |= {name for name in columns if codebook.kinds[name] == "constant"}
@@ -144,12 +142,22 @@ class Encoding:
 
     def respondents(self, constraints: Constraints, rows: Ints) -> Matrix:
         responses = [constraints.known(name)[rows] for name in self.codebook.responses]
-        return self._encode(constraints.table, rows, responses, NO_EXTRAPOLATION)
+        table = constraints.table
+        matrix = self._encode(table, rows, responses, NO_EXTRAPOLATION)
+        lines = np.flatnonzero(np.isin(rows, table.rows))
+        own = table.rows.searchsorted(rows[lines])
+        self._limit(matrix, lines, constraints, own, constraints.limited[own], NO_EXTRAPOLATION)
+        return matrix
+
+    def reaches(self, constraints: Constraints) -> dict[int, tuple[float, float]]:
+        """How far each response with ranges extends, as its stand-ins showed."""
+        responses = enumerate(self.codebook.responses)
+        return {j: self.scales[n].reach for j, n in responses if constraints.ranged[:, j].any()}
 
     def incomplete(
         self, constraints: Constraints, far: Extrapolation, *, narrowed: bool = False
     ) -> Matrix:
-        """The rows with gaps. If `narrowed`, a gap is the interval that the rules allow."""
+        """The rows with gaps. A gap is its known range or, if `narrowed`, what the rules allow."""
         table, implied, names = constraints.table, constraints.implied, self.codebook.responses
         given = constraints.given[:, : len(names)] / far.factors
         matrix = self._encode(table, table.rows, list(given.T), far)
@@ -160,7 +168,37 @@ class Encoding:
                 limits = np.array([least, implied.upper[rows, j]]) / far.factors[rows, j]
                 matrix.lower[rows, self.place(name)] = scale.encode(limits[0])[0]
                 matrix.upper[rows, self.place(name)] = scale.encode(limits[1])[1]
+        rows = np.arange(len(table.rows))
+        self._limit(matrix, rows, constraints, rows, constraints.ranged, far)
         return matrix
+
+    def _limit(
+        self,
+        matrix: Matrix,
+        lines: Ints,
+        constraints: Constraints,
+        rows: Ints,
+        cells: Flags,
+        far: Extrapolation,
+    ) -> None:
+        """Make some cells of these incomplete rows, which are in those lines, intervals."""
+        factors = np.broadcast_to(
+            far.factors, (len(constraints.free), len(self.codebook.responses))
+        )
+        for j, name in enumerate(self.codebook.responses):
+            if not len(own := rows[cells[:, j]]):
+                continue
+            support, implied = constraints.edits.supports[j], constraints.implied
+            # The model knows of no bound, so an end that lies on one is open.
+            low = np.where(implied.lower[own, j] > support.least, implied.lower[own, j], -np.inf)
+            high = np.where(implied.upper[own, j] < support.upper, implied.upper[own, j], np.inf)
+            place, limits = (
+                (lines[cells[:, j]], self.place(name)),
+                (low / factors[own, j], high / factors[own, j]),
+            )
+            matrix.lower[place], matrix.upper[place] = self.scales[name].between(
+                *limits, support.step
+            )
 
     def codes(self, name: Hashable, latents: Floats, levels: Ints) -> Ints:
         """A nominal column's levels in some completions, whose own are numbered by column."""
@@ -271,6 +309,22 @@ class Encoding:
         return atoms[np.searchsorted(atoms[1:] / 2 + atoms[:-1] / 2, values)]
 
 
+def on_inputs(relation: Relation, codebook: Codebook) -> list[Relation]:
+    """The relation in the model's columns, for which a computed column stands."""
+    if not {relation.outcome, *relation.columns}.intersection(computed := codebook.computed):
+        return [relation]
+    derived = {name: codebook.derived[name] for name in computed}
+    factors = [roots(name, derived) for name in relation.columns]
+    sets = [*product(*factors), *(pair for own in factors for pair in combinations(own, 2))]
+    form = relation.form if set(relation.columns).isdisjoint(computed) else "curved"
+    found = (
+        Relation(outcome, tuple(dict.fromkeys(n for n in names if n != outcome)), form)
+        for outcome in roots(relation.outcome, derived)
+        for names in sets
+    )
+    return list(dict.fromkeys(own for own in found if own.columns))
+
+
 def _other_columns(table: IncompleteTable, scales: Scales, name: Hashable) -> Floats:
     """The numeric columns, and the levels of the nominal ones that have few, with blanks at 0."""
     found = [np.zeros(len(table.data))]
@@ -281,39 +335,3 @@ def _other_columns(table: IncompleteTable, scales: Scales, name: Hashable) -> Fl
         if other != name and len(own.support.atoms) <= MOST_SPLIT_LEVELS:
             found += list(own.numbers(table.asked[other]) == np.arange(MOST_SPLIT_LEVELS)[:, None])
     return np.nan_to_num(np.column_stack(found), posinf=0, neginf=0)
-
-
-def _in_scope(table: IncompleteTable, name: Hashable) -> Floats:
-    return np.where(table.in_scope, table.column(name), np.nan)
-
-
-def _choose_scales(table: IncompleteTable, named: Mapping[Hashable, str | None]) -> Scales:
-    codebook, observed, atoms, options, exact = table.codebook, {}, {}, [], []
-    for name in codebook.numeric:
-        values, support = _in_scope(table, name), codebook.variables[name].support
-        transform = named.get(name) or (
-            "" if codebook.variables[name].kind in NUMERIC_KINDS else "none"
-        )
-        if codebook.design.get(name) == "weights":
-            transform = "log"
-        observed[name], early = values[~np.isnan(values)], ~table.followed_up[~np.isnan(values)]
-        atoms[name] = support.atoms if name in codebook.responses else np.empty(0)
-        options.append(_options(transform, observed[name], support.upper, early))
-        # No transform of the other values should have to explain zeros and top codes.
-        ends = np.intersect1d(atoms[name], [0, support.lower, support.upper])
-        exact.append(np.where(np.isin(values, ends), np.nan, values) if len(ends) else values)
-    chosen = choose_transforms(np.array(exact).T, options, len(codebook.predictors))
-    return {
-        name: LatentScale.of(observed[name], transform, atoms[name])
-        for name, transform in zip(observed, chosen, strict=True)
-    }
-
-
-def _options(named: str, observed: Floats, ceiling: float, early: Flags) -> list[Transform]:
-    if named:
-        return [named_transform(named, observed)]
-    options = transform_options(observed, ceiling)
-    # A few far rows in a follow-up need a component of their own. A root would only blur them.
-    few_late = 0.5 < early.mean() < 1
-    plain = few_late and len(transform_options(observed[early], np.inf)) == 1
-    return options[:1] if plain else options

@@ -12,7 +12,7 @@ from mnarimpute.jobs import Report
 from mnarimpute.mcmc import Schedule
 from mnarimpute.mixture.chain import Chain
 from mnarimpute.mixture.convergence import constants_for, sample
-from mnarimpute.mixture.encoding import Encoding
+from mnarimpute.mixture.encoding import Encoding, on_inputs
 from mnarimpute.mixture.layout import arrange
 from mnarimpute.mixture.model import Model
 from mnarimpute.mixture.prior import Prior
@@ -34,7 +34,8 @@ def fit_model(
 ) -> Model:
     """Choose the scales and the terms, and run the chains."""
     learned = prior.form == "learned"
-    encoding = Encoding.of(constraints.table, transforms, shared=learned)
+    named = [own for relation in named for own in on_inputs(relation, constraints.table.codebook)]
+    encoding = Encoding.of(constraints, transforms, shared=learned)
     if needs_compiling():
         report("Compiling the sampler, on this first run only", 1, 0)
     if learned and encoding.latents:
@@ -46,8 +47,7 @@ def _with_terms(
     encoding: Encoding, constraints: Constraints, prior: Prior, named: Sequence[Relation], seed: int
 ) -> Encoding:
     """Terms are judged on some rows, and without the cluster effects, which could hide them."""
-    table = constraints.table
-    rows = np.flatnonzero(table.answered & table.in_scope)
+    table, rows = constraints.table, constraints.fitted_rows
     width = 6 * len(encoding.scales) + len(encoding.latents) + 3 * len(encoding.levelled)
     most = np.clip(PILOT_WORK / (width**2 * len(encoding.latents)), *PILOT_ROWS)
     if len(rows) > most:

@@ -64,28 +64,28 @@ class Model:
 
     def component_table(self, ranked: Ranked) -> pd.DataFrame:
         """Each component's weight, norm and centre: an item's median, or its commonest level."""
-        encoding, codebook, centres = (
-            self.encoding,
-            self.encoding.codebook,
-            ranked.mixture.centres(),
-        )
+        codebook = self.encoding.codebook
         table: dict[Hashable, object] = {"weight": ranked.weights, "norm": ranked.norms}
         for name in codebook.items:
-            variable = codebook.variables[name]
-            if name in codebook.responses:
-                numbers = encoding.scales[name].decode(centres[:, encoding.place(name)])
-                numbers = np.clip(numbers, variable.support.lower, variable.support.upper)
-            else:
-                shares = [
-                    ranked.mixture.log_shares[:, own].argmax(axis=1)
-                    for own in self._levels.values()
-                ]
-                levels = np.array(shares, int).reshape(len(shares), len(centres)).T
-                numbers = encoding.codes(
-                    name, centres[:, encoding.first_response :], levels
-                ).astype(float)
-            table[f"{name} (item)" if name in table else name] = variable.values(numbers)
-        return pd.DataFrame(table, index=pd.RangeIndex(1, len(centres) + 1, name="rank"))
+            values = codebook.variables[name].values(self._centres(ranked.mixture, name))
+            table[f"{name} (item)" if name in table else name] = values
+        return pd.DataFrame(table, index=pd.RangeIndex(1, len(ranked.norms) + 1, name="rank"))
+
+    def _centres(self, mixture: Mixture, name: Hashable) -> Floats:
+        encoding, codebook, centres = self.encoding, self.encoding.codebook, mixture.centres()
+        if name in codebook.computed:
+            own = codebook.derived[name]
+            inputs = {n: self._centres(mixture, n) for n in own.inputs}
+            return own.cells(own.result(inputs, codebook.variables))
+        support = codebook.variables[name].support
+        if name in codebook.numeric:
+            numbers = encoding.scales[name].decode(centres[:, encoding.place(name)])
+            return np.asarray(np.clip(numbers, support.lower, support.upper))
+        if name not in codebook.nominals:  # an input that is outside the model
+            return np.full(len(centres), np.nan)
+        shares = [mixture.log_shares[:, own].argmax(axis=1) for own in self._levels.values()]
+        levels = np.array(shares, int).reshape(len(shares), len(centres)).T
+        return encoding.codes(name, centres[:, encoding.first_response :], levels).astype(float)
 
     def scatter(self, mixture: Mixture, k: int, names: Sequence[Hashable], z: Floats) -> Floats:
         """Standard normal points `z`, a line for each column, as points of component k."""

@@ -20,6 +20,7 @@ from mnarimpute.mixture.draws import Mixture, memberships
 from mnarimpute.mixture.extrapolation import Extrapolation
 from mnarimpute.mixture.model import Model
 from mnarimpute.mixture.products import allow_for_products
+from mnarimpute.table.codebook.deriving import roots
 
 CELLS_AT_ONCE = 400_000
 NARROW_FROM = 5  # the round from which a row is drawn within what the rules and wider bounds allow
@@ -68,7 +69,7 @@ class PosteriorPredictive:
                     excess += np.einsum("isj,ij->is", drawn.responses, own)
                 values, valid = self._decode(batch, draw.rounds[batch], drawn)
                 if self.constraints.table.conditions:
-                    chance = self.constraints.blank_chance(
+                    chance = self.constraints.routing.blank_chance(
                         batch.repeat(len(numbers)), values.reshape(valid.size, -1)
                     )
                     valid &= np.exp(-waiting_times(draw.key + 3, batch, numbers)) <= chance.reshape(
@@ -85,13 +86,20 @@ class PosteriorPredictive:
         return memberships(parameters, self.rows.regressors, self._covariates, rows, *latent)
 
     def has_normal_tails(self, name: Hashable) -> bool:
-        return self.model.encoding.scales[name].transform.power == 1
+        scales, inputs = self.model.encoding.scales, roots(name, self.codebook.derived)
+        return all(scales[own].transform.power == 1 for own in inputs if own in scales)
 
     def tilted(
         self, draw: Draw, name: Hashable, s: Callable[[Floats], Floats], gammas: Floats, log: bool
     ) -> tuple[Floats | None, Floats]:
-        j, bound = self.codebook.responses.index(name), np.full(len(gammas), np.inf)
-        slope, slopes = self._closed_form(draw, j, gammas, self._least_slope(name, log))
+        bound = np.full(len(gammas), np.inf)
+        if name in self.codebook.derived:
+            return None, bound
+        j = self.codebook.responses.index(name)
+        # The closed form is for cells that are blank to the model, and not for intervals.
+        blank = ~self.constraints.ranged[:, j]
+        gammas, most = gammas * blank, self._least_slope(name, log)
+        slope, slopes = self._closed_form(draw, j, gammas, most * gammas.any())
         # Otherwise y depends on more than its own u.
         if name not in self.constraints.table.conditions and not self.constraints.edits.balanced[j]:
             u, y = self._grid(j)

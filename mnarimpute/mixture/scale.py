@@ -90,6 +90,20 @@ class LatentScale:
         lower[blank], upper[blank] = -np.inf, np.inf
         return lower, upper
 
+    def between(self, low: Floats, high: Floats, step: float) -> tuple[Floats, Floats]:
+        """The interval of u for the values from `low` to `high`, which are rounded to a `step`."""
+        ends = []
+        for sign, end in ((-1, low), (1, high)):
+            outer = end + 0.49 * sign * step
+            zone = np.searchsorted(self.cuts, outer) // 2
+            outside = sign * (np.append(self.atoms, 0.0)[zone] - end) > 0  # the atom there, if any
+            below, above = self.encode(outer)
+            ends.append(np.where(np.isinf(end), end, np.where(outside == (sign < 0), above, below)))
+        possible = (ends[0] < ends[1]) | ((ends[0] == ends[1]) & np.isfinite(ends[0]))
+        return np.where(possible, ends[0], self.encode(low)[0]), np.where(
+            possible, ends[1], self.encode(high)[1]
+        )
+
     def decode(self, u: Floats) -> Floats:
         if not len(self.atoms):
             return self.transform.backward((u - self.offsets[0]) * self.spread)

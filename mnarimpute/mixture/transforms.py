@@ -92,6 +92,16 @@ def transform_options(values: Floats, ceiling: float) -> list[Transform]:
     return [plain, *_roots(values, 0.0), *pure, *log]
 
 
+def censored_options(values: Floats, lowest: float, ceiling: float) -> list[Transform]:
+    """Those for a column whose shape the exact values do not show, as ranges hide a tail."""
+    positive = values[values > 0]
+    if lowest < 0 or ceiling < np.inf or not len(positive):
+        return transform_options(values, ceiling)
+    log = [named_transform("log", values)] if np.mean(values == 0) < FEW_ZEROS else []
+    root = [Transform(CUBE_ROOT, TINY * positive.min())] if values.all() else _roots(values, 0.0)
+    return [named_transform("none", values), *root, *log]
+
+
 def _roots(values: Floats, origin: float) -> list[Transform]:
     units = np.quantile(np.abs(values[values != origin] - origin), [0.5, 0.1])
     return [Transform(CUBE_ROOT, unit, origin) for unit in units.tolist()]
@@ -150,6 +160,7 @@ def _choose_together(
     strongest = [len(own) - 1 for own in options]
     logs = all(options[j][-1].power == 0 for j in skewed)
     passed = [comparison.evenly_normal(j, strongest) for j in skewed if logs and j >= covariates]
+    passed += [True for own in options[covariates:] if logs and len(own) == 1 and own[0].power == 0]
     powers = (1, 0) if passed and np.mean(passed) >= 0.75 else (1, CUBE_ROOT)
     allowed = [[k for k, t in enumerate(own) if t.power in powers] or [0] for own in options]
 

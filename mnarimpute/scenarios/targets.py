@@ -73,7 +73,8 @@ def require_reached(scenario: Scenario, reached: Flags, table: IncompleteTable) 
         raise ScenarioError(
             f"{scenario!r} touches no cell{of}. There are {(~answered).sum():,} unit and "
             f"{answered.sum():,} item nonrespondents; check rows= and where=. A cell that an "
-            "identity fixes, given an observed total, cannot move."
+            "identity fixes, given an observed total, cannot move. Nor can a derived column whose "
+            "inputs are known, or the inputs of a known one."
         )
 
 

@@ -78,7 +78,7 @@ def calibration(fit: Fit, *, share: float = 0.2, m: int = 20, rng: Seed = None) 
     hidden, data = _hide(fit, share, generator), fit.data.copy()
     for name, mask in hidden.items():
         data[name] = data[name].mask(mask).array
-    second = fit.refit(replace(fit.incomplete, data=data), SCHEDULE, seed)
+    second = fit.refit(replace(fit.incomplete, data=data, withheld=hidden), SCHEDULE, seed)
     imputations, parts = second.impute(m=m, rng=seed), []
     for name in (name for name in imputations.varying if name in hidden):
         variable, (rows, draws) = fit.codebook.variables[name], imputations.imputed(name)
@@ -104,7 +104,7 @@ def _hide(fit: Fit, share: float, rng: np.random.Generator) -> dict[Hashable, Fl
     if fit.codebook.followup is not None:  # nonrespondents are imputed like these rows alone
         eligible = eligible & table.followed_up
     rows = rng.permutation(np.flatnonzero(eligible))[: max(round(share * eligible.sum()), 1)]
-    observed = ~np.isnan(table.numbers()[:, places])
+    observed = ~np.isnan(table.numbers()[:, places]) & table.data[fit.items].notna().to_numpy()
     hidden = np.zeros_like(observed)
     hidden[rows] = patterns[rng.integers(len(patterns), size=len(rows))] & observed[rows]
     hidden &= (observed & ~hidden).any(axis=0)  # an item needs an answer left to learn from

@@ -65,7 +65,9 @@ def _strangers(incomplete: IncompleteTable, distance: Distance) -> Iterator[Flag
     """Nonrespondents are set against those who answered the item that they lack."""
     codebook, index = incomplete.codebook, incomplete.data.index
     covariates = [
-        name for name in codebook.variables if codebook.role(name) in ("covariate", "design")
+        name
+        for name in codebook.variables
+        if codebook.role(name) in ("covariate", "design") and name not in codebook.computed
     ]
     numbers = {name: codebook.variables[name].numbers(incomplete.data[name]) for name in covariates}
     for item in codebook.items:

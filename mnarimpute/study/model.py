@@ -35,8 +35,9 @@ from mnarimpute.study.checking import checked_keys
 from mnarimpute.study.distributions import Finite
 from mnarimpute.study.sections import Keys, Section, built, plain
 from mnarimpute.table.codebook.declarations import Doubt
-from mnarimpute.table.column import Column
+from mnarimpute.table.column import IN_CELLS, Column
 from mnarimpute.table.files import read_table
+from mnarimpute.table.files.reading import is_typed
 from mnarimpute.table.identifiers import named_like_identifier
 
 MOST_BYTES = 10**7
@@ -175,6 +176,10 @@ class Study:
         options = self.file.stated() if self.file else {}
         padding: dict[str, Any] = {"blank_rows": "skip"} if self.nonrespondents else {}
         roles: dict[str, Any] = {"items": self.items, "covariates": self.covariates}
+        columns = (self.columns or {}).items()
+        written = [name for name, own in columns if own.arguments.get("between") == IN_CELLS]
+        if written and not is_typed(path):
+            options["text"] = list(dict.fromkeys([*options.get("text", ()), *written]))
         table = read_table(path, **roles | padding | options)
         table.attrs["reading"] = {key: options[key] for key in options if key not in roles}
         table.attrs["input"] = fingerprint(path)

@@ -46,6 +46,7 @@ _KEY_TYPES = {
     "missing": list[_Cell],
     "real": list[_Cell],
     "blank_with": list[str],
+    "between": str | list[str | int | float],
 }
 
 

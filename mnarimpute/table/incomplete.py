@@ -10,12 +10,14 @@ import pandas as pd
 
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.expressions import Condition
+from mnarimpute.table.censoring import typical
 from mnarimpute.table.codebook.book import Codebook
 from mnarimpute.table.codebook.clusters import nested_codes
 from mnarimpute.table.codebook.conditions import Conditions, applicable, read_conditions
 from mnarimpute.table.codebook.variable import Variable
 from mnarimpute.table.containers import Container
 from mnarimpute.table.intake import assemble, filled, followed_up, has_weight
+from mnarimpute.table.ranges import ranges_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +34,13 @@ class IncompleteTable:
     container: Container = field(default_factory=Container)
     fitted: pd.DataFrame | None = None  # the table that the model saw, if these are new rows
     hidden: bool = False  # whether rows with no answer are respondents whose answers were hidden
+    withheld: Mapping[Hashable, Flags] = field(default_factory=dict)  # answers, so with no range
 
     @cached_property
     def names(self) -> list[Hashable]:
-        return list(dict.fromkeys([*self.codebook.imputable, *self.codebook.ruled]))
+        codebook = self.codebook
+        derived = (n for name, own in codebook.derived.items() for n in (*own.inputs, name))
+        return list(dict.fromkeys([*codebook.imputable, *codebook.ruled, *derived]))
 
     @cached_property
     def variables(self) -> list[Variable]:
@@ -47,13 +52,44 @@ class IncompleteTable:
 
     @cached_property
     def asked(self) -> pd.DataFrame:
-        """The table with cells blank where their question is known not to apply."""
-        return applicable(self.data, self.conditions)
+        """The table with cells blank where their question is known not to apply.
+
+        The gaps of a derived column are filled where its inputs are known.
+        """
+        asked, variables = applicable(self.data, self.conditions), self.codebook.variables
+        for name, own in ((n, own) for n, own in self.codebook.derived.items() if n in self.spans):
+            rows = self.gap_rows(name)
+            inputs = {n: variables[n].numbers(asked[n])[rows] for n in own.inputs}
+            cells = own.cells(own.result(inputs, variables))
+            known = ~np.isnan(cells)
+            if name in self.conditions:
+                known &= self.conditions[name].holds(self.data)[rows]
+            if known.any():
+                asked, dtype = asked.copy(deep=False), asked[name].dtype
+                array = filled(
+                    asked[name], rows[known], variables[name].values(cells[known]), dtype
+                )
+                asked[name] = pd.Series(array, asked.index, dtype)
+        return asked
+
+    @cached_property
+    def ranges(self) -> dict[Hashable, Floats]:
+        """For each column with limits, the (2, table rows) ends of its gaps' ranges."""
+        found, limits = {}, self.codebook.limits
+        for name in (n for n in self.names if any(limit.column == n for limit in limits)):
+            ends = ranges_of(name, limits, self.data, self.codebook.variables[name].support.step)
+            stated = self._missing[self.names.index(name)] & ~self.withheld.get(name, np.False_)
+            found[name] = np.where(stated, ends, [[-np.inf], [np.inf]])
+        return found
 
     @cached_property
     def answered(self) -> Flags:
-        """For each row of the table, whether any item has a value."""
-        answers = [self.asked[name].notna() for name in self.codebook.items]
+        """For each row of the table, whether any item has a value or a range."""
+        items = self.codebook.items
+        answers = [self.asked[name].notna() & self.data[name].notna() for name in items]
+        for name in (name for name in self.ranges if name in items):
+            (lower, upper), support = self.ranges[name], self.codebook.variables[name].support
+            answers.append((lower > support.lower) | (upper < support.upper))
         return np.asarray(np.any(answers, axis=0) | self.hidden)
 
     @cached_property
@@ -127,7 +163,29 @@ class IncompleteTable:
             source[span] = np.where(
                 np.isin(speaker, rows), rows.searchsorted(speaker) + span.start, source[span]
             )
-        return cells[:, source] if self.representatives else cells
+        if not self.representatives:
+            return cells
+        shared, values = cells[:, source], self.numbers(self.rows)
+        for own in shared if self.codebook.derived else ():
+            values.T[self.gaps.T] = own
+            self.derive(np.arange(len(values)), values)
+            own[:] = values.T[self.gaps.T]
+        return shared
+
+    def derive(self, rows: Ints, values: Floats, *, rounded: bool = True) -> None:
+        """Compute the gaps of the derived columns in some completed rows, in place."""
+        codebook = self.codebook
+        for name, own in ((n, own) for n, own in codebook.derived.items() if n in self.spans):
+            j, inputs = (
+                self.names.index(name),
+                {n: values[:, self.names.index(n)] for n in own.inputs},
+            )
+            cells = own.cells(own.result(inputs, codebook.variables), rounded=rounded)
+            if own.is_lookup and name not in codebook.computed:  # for levels never seen with one
+                cells = np.where(np.isnan(cells), values[:, j], cells)
+            if name in self.conditions:
+                cells = np.where(self.holds(self.conditions[name], rows, values), cells, np.nan)
+            np.copyto(values[:, j], cells, where=self.gaps[rows, j])
 
     def gap_rows(self, name: Hashable) -> Ints:
         """The positions in the table of a column's gaps."""
@@ -145,7 +203,17 @@ class IncompleteTable:
         """The values of a column that the model was fitted to."""
         fitted = self.data if self.fitted is None else self.fitted
         column = fitted[name][has_weight(fitted, self.codebook.design)]
-        return self.codebook.variables[name].numbers(column.dropna())
+        values = self.codebook.variables[name].numbers(column.dropna())
+        return values if len(values) else self._stand_ins(name)
+
+    def _stand_ins(self, name: Hashable) -> Floats:
+        """For a column with no observed value, those of its formula or typical of its ranges."""
+        table = self.as_fitted
+        if name in table.ranges:
+            values = typical(*table.ranges[name])
+        else:
+            values = table.column(name) if name in self.codebook.derived else np.empty(0)
+        return values[~np.isnan(values)]
 
     def filled(self, name: Hashable, cells: Floats) -> Any:
         """A new array of a column, with one imputation's `cells` in its gaps."""
@@ -168,14 +236,24 @@ class IncompleteTable:
     @cached_property
     def _missing(self) -> Flags:
         """(names, table rows). A blank whose filter is a gap too may turn out to apply."""
-        nowhere = np.zeros(len(self.data), bool)
-        filled_in = (n for n in self.codebook.imputable if self.codebook.kinds[n] != "date")
+        nowhere, codebook = np.zeros(len(self.data), bool), self.codebook
+        filled_in = (
+            n for n in (*codebook.imputable, *codebook.derived) if codebook.kinds[n] != "date"
+        )
         gaps = {name: self.data[name].isna().to_numpy() for name in filled_in}
         for name, condition in self.conditions.items():
             if name in gaps:
                 pending = np.any([gaps.get(other, nowhere) for other in condition.columns], axis=0)
                 may_apply = condition.holds(self.data) | (pending & ~condition.fails(self.data))
                 gaps[name] = gaps[name] & may_apply
+        for name in codebook.computed:  # it stays blank with inputs that all do
+            gaps[name] = gaps[name] & np.any(
+                [
+                    gaps.get(n, nowhere) | self.data[n].notna().to_numpy()
+                    for n in codebook.derived[name].inputs
+                ],
+                axis=0,
+            )
         return np.array([gaps.get(name, nowhere) for name in self.names])
 
     def _completed(self, name: Hashable, rows: Ints, values: Floats) -> object:

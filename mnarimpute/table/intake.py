@@ -11,7 +11,8 @@ from mnarimpute.arguments import several
 from mnarimpute.arrays import Flags, Ints
 from mnarimpute.errors import DataError, require_columns, require_count
 from mnarimpute.numeric import as_numbers
-from mnarimpute.table.column import Column
+from mnarimpute.table.column import IN_CELLS, Column, end_columns
+from mnarimpute.table.ranges import with_written_ranges
 
 MOST_ROWS = 10_000_000
 MOST_TABLE_COLUMNS = 50_000
@@ -26,6 +27,8 @@ def take_in(data: pd.DataFrame, columns: Mapping[Hashable, Column], added: int =
     for name, dtype in data.dtypes.items():
         if codes.get(name) or (dtype.kind == "f" and not isinstance(dtype, np.dtype)):
             _blank_out(table, name, codes.get(name, ()))
+    for name in (name for name, own in columns.items() if own.between == IN_CELLS and name in data):
+        with_written_ranges(table, name)
     for name in (name for name, column in columns.items() if column.blank_with and name in data):
         require_columns(sources := several(columns[name].blank_with), data.columns, "blank_with=")
         table[name] = blanked(table[name], table[sources].isna().any(axis=1).to_numpy())
@@ -37,6 +40,13 @@ def take_in(data: pd.DataFrame, columns: Mapping[Hashable, Column], added: int =
     longer = assemble(arrays, index, table.columns)
     longer.attrs = table.attrs
     return longer
+
+
+def dtypes_to_restore(given: pd.DataFrame, table: pd.DataFrame) -> dict[Hashable, Any]:
+    """The user's dtypes, but for text that was read as numbers and ranges."""
+    added = [name for name in table if name not in given]
+    read = [name for name in given if added and end_columns(name)[0] in added]
+    return dict(given.dtypes) | dict(table.dtypes[read + added])
 
 
 def followed_up(column: pd.Series) -> Flags:

@@ -22,6 +22,17 @@ _SIGNS = ["", "+", "-", "()"]
 _AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1.234 and 1,234 alone can be read either way
 
 
+def _in_any_case(*words: str) -> set[str]:
+    return {form for word in words for form in (word, word.lower(), word.upper(), word.title())}
+
+
+_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#NV"}
+SURE_GAPS = _in_any_case("N/A", "n.a.", "NaN", "NaT", "null", "<NA>", "\\N", ".", "..") | _ERRORS
+# The rest are gaps among numbers, and may be answers among words. A dash and "none" are not
+# here, since they stand for zero as often as for a gap.
+GAPS = SURE_GAPS | _in_any_case("NA", "missing", "?") | {"None"}
+
+
 class Numerals(NamedTuple):
     """A column read under each decimal mark; NaN where a cell is no number under that mark."""
 

@@ -29,7 +29,9 @@ def new_rows(
     (frame, container), codebook = unwrap(data), first.codebook
     table = take_in(frame, columns)
     filters = (name for condition in first.conditions.values() for name in condition.columns)
-    if absent := [n for n in (*codebook.variables, *codebook.applies, *filters) if n not in table]:
+    ends = (limit.source for limit in codebook.limits if limit.source is not None)
+    used = (*codebook.variables, *codebook.applies, *filters, *ends)
+    if absent := [name for name in used if name not in table]:
         raise DataError(
             f"The new rows have no column {absent[0]!r}, which the fit uses. Add it, blank if it "
             "is not known."
@@ -42,7 +44,9 @@ def new_rows(
             table[name] = column
     # A dtype is restored only if making codes blank was all that changed it.
     dtypes = {
-        name: frame[name].dtype if blankable(frame[name]).dtype == dtype else dtype
+        name: frame[name].dtype
+        if name in frame and blankable(frame[name]).dtype == dtype
+        else dtype
         for name, dtype in table.dtypes.items()
     }
     return IncompleteTable(codebook_for(table, codebook), table, dtypes, container, first.data)

@@ -56,12 +56,16 @@ class WeightedRows:
         self.items_with_gaps = [name for name in self.items if name in self.incomplete.spans]
 
     def is_numeric(self, name: Hashable) -> bool:
-        return self.codebook.variables[name].kind in NUMERIC_KINDS and name in self.codebook.numeric
+        return self.codebook.variables[name].kind in NUMERIC_KINDS and name in (
+            *self.codebook.numeric,
+            *self.codebook.computed,
+        )
 
     def numeric_columns(self, *first: Hashable) -> list[Hashable]:
         """The columns worth an axis: these `first`, then the items, and then the covariates."""
         names = dict.fromkeys([*self.items, *self.codebook.responses, *self.codebook.predictors])
-        numeric = (n for n in names if self.is_numeric(n) and n not in self.codebook.design)
+        outside = (*self.codebook.design, *self.codebook.computed)
+        numeric = (n for n in names if self.is_numeric(n) and n not in outside)
         return sorted(numeric, key=lambda name: name not in first)
 
     def numbers(self, name: Hashable) -> Floats:

@@ -18,11 +18,13 @@ from mnarimpute.inference import Design
 from mnarimpute.mixture import Model, restored, stored
 from mnarimpute.notices import Notice
 from mnarimpute.table.codebook.book import Codebook
+from mnarimpute.table.codebook.derivation import Derivation
 from mnarimpute.table.codebook.support import Support
 from mnarimpute.table.codebook.variable import Variable
 from mnarimpute.table.column import Column
 from mnarimpute.table.containers import Container
 from mnarimpute.table.incomplete import IncompleteTable
+from mnarimpute.table.ranges import Limit
 
 Entry = dict[str, Any]
 
@@ -59,6 +61,11 @@ def contents_of(
             "clusters": list(codebook.clusters),
             "time": codebook.time,
             "cluster_level": codebook.cluster_level,
+            "derived": {
+                name: [own.text, own.inputs, own.levels, own.decimals, own.found]
+                for name, own in codebook.derived.items()
+            },
+            "limits": [list(limit) for limit in codebook.limits],
         },
         "rules": [*map(_rule_entry, constraints.rules)],
         "model": entry,
@@ -92,6 +99,8 @@ def parts_of(contents: Contents) -> tuple[Any, ...]:
         clusters=tuple(book.get("clusters", ())),
         time=book.get("time"),
         cluster_level=book.get("cluster_level", {}),
+        derived={name: Derivation(*own) for name, own in book.get("derived", {}).items()},
+        limits=tuple(Limit(*own) for own in book.get("limits", ())),
     )
     dtypes = {name: dtype_of(entry) for name, entry in contents["dtypes"].items()}
     table = IncompleteTable(codebook, data, dtypes, Container(*contents["container"]))
@@ -137,9 +146,10 @@ def _rule_entry(rule: Rule) -> Entry:
         "found": rule.found,
         "denominator": rule.denominator,
         "smallest": rule.smallest,
+        "clause": rule.clause,
     }
 
 
 def _rule(entry: Entry) -> Rule:
     rest = (entry[key] for key in ("total", "slack", "found", "denominator", "smallest"))
-    return Rule(entry["text"], *entry["form"], *rest)
+    return Rule(entry["text"], *entry["form"], *rest, clause=entry.get("clause", -1))

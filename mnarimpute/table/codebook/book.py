@@ -3,7 +3,9 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
+from mnarimpute.table.codebook.derivation import Derivation
 from mnarimpute.table.codebook.variable import Variable
+from mnarimpute.table.ranges import Limit
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Codebook:
     clusters: tuple[Hashable, ...] = ()  # the design's stages, if some cluster has several rows
     time: Hashable | None = None  # orders the rows of each smallest cluster
     cluster_level: Mapping[Hashable, int] = field(default_factory=dict)  # the stage of each
+    derived: Mapping[Hashable, Derivation] = field(default_factory=dict)  # inputs come first
+    limits: tuple[Limit, ...] = ()  # of the ranges in which gaps are known to lie
 
     @property
     def numeric(self) -> tuple[Hashable, ...]:
@@ -31,6 +35,11 @@ class Codebook:
     @property
     def imputable(self) -> list[Hashable]:
         return [*self.responses, *(name for name in self.nominals if name not in self.numeric)]
+
+    @property
+    def computed(self) -> list[Hashable]:
+        """The derived columns that the model knows only through their inputs."""
+        return [n for n in self.derived if n not in self.numeric and n not in self.nominals]
 
     @property
     def followup(self) -> Hashable | None:
@@ -42,4 +51,5 @@ class Codebook:
             return "item"
         if name in self.design:
             return "design"
-        return "covariate" if name in self.numeric or name in self.nominals else "passed through"
+        used = name in self.numeric or name in self.nominals or name in self.derived
+        return "covariate" if used else "passed through"

@@ -1,5 +1,6 @@
 """What the user has said about a table, and the doubts that only the user can settle."""
 
+import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ from mnarimpute.errors import DoubtError
 from mnarimpute.notices import Notice
 from mnarimpute.phrases import counted
 from mnarimpute.table.column import Column
+from mnarimpute.table.ranges import Limit
 
 _UNDECLARED = Column()
 
@@ -43,6 +45,8 @@ class Declarations:
     time: Hashable | None = None
     analysed: Collection[Hashable] = ()  # the columns that the planned analysis reads
     added: int = 0  # blank rows at the end of the table
+    limits: tuple[Limit, ...] = ()  # from `between` and from rules
+    ends: Mapping[Hashable, Hashable] = field(default_factory=dict)  # only state that one's range
 
     def column(self, name: Hashable) -> Column:
         return self.columns.get(name, _UNDECLARED)
@@ -80,7 +84,7 @@ class Declarations:
 
 def _typed(column: Column) -> str:
     given = {own.name: getattr(column, own.name) for own in fields(column)}
-    if column.bounds:
-        given["bounds"] = [end if abs(end or 0) < float("inf") else None for end in column.bounds]
+    for key in (key for key in ("bounds", "between") if isinstance(given[key], tuple)):
+        given[key] = [None if end in (math.inf, -math.inf) else end for end in given[key]]
     shown = ((k, list(v) if isinstance(v, tuple) else v) for k, v in given.items() if v is not None)
     return f"Column({', '.join(f'{key}={value!r}' for key, value in shown)})"

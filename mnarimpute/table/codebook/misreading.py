@@ -13,10 +13,13 @@ from mnarimpute.table.codebook.codes import suspect_codes
 from mnarimpute.table.codebook.declarations import Declarations, Doubt, Reading
 from mnarimpute.table.codebook.kinds import number_as_text, tally
 from mnarimpute.table.codebook.refusals import is_dont_know, is_refusal, shared_labels
-from mnarimpute.table.column import CATEGORICAL_KINDS, UNUSABLE_KINDS, Column
+from mnarimpute.table.column import CATEGORICAL_KINDS, IN_CELLS, UNUSABLE_KINDS, Column
+from mnarimpute.table.identifiers import named_like_identifier
+from mnarimpute.table.ranges import range_among_numbers
 
 LARGEST = 1e100
 MOST_LABELS = 200  # that are searched for refusals
+_HIDE_GAPS = ("suspect code", "ranges as text")
 
 
 def cell_doubts(
@@ -32,7 +35,7 @@ def cell_doubts(
         doubt = misread(data[name], kinds[name], declared.column(name))
         # A complete column that cannot be numbers at all is no item, and is merely set aside.
         if doubt and (
-            name in declared.named or data[name].hasnans or doubt.notice.kind == "suspect code"
+            name in declared.named or data[name].hasnans or doubt.notice.kind in _HIDE_GAPS
         ):
             yield doubt
     # A complete covariate is never drawn, so a refusal in it is a level like any other.
@@ -50,9 +53,17 @@ def cell_doubts(
 def misread(column: pd.Series, kind: str, stated: Column) -> Doubt | None:
     """What is wrong if the column holds an undeclared missing code, or numbers as text."""
     name = column.name
-    if kind == "empty" or stated.kind in ("nominal", *UNUSABLE_KINDS):
+    if kind in ("empty", "limit") or stated.kind in ("nominal", *UNUSABLE_KINDS):
         return None
     if not holds_numbers(column):
+        if kind in ("text", "identifier", "nominal") and (cell := _written_range(column)):
+            readings = [
+                Reading("those are ranges in which the values lie", "between", IN_CELLS),
+                Reading("it is not needed", "kind", "text"),
+                Reading("they are codes", "kind", "nominal"),
+            ]
+            told = notice("ranges as text", column=name, example=Quote(repr(cell), 1))
+            return Doubt(name, told, readings)
         if (example := number_as_text(column, kind)) is None:
             return None
         told = notice("numbers as text", column=name, example=Quote(repr(example), 1))
@@ -77,6 +88,15 @@ def boundless(column: pd.Series) -> Notice | None:
     if holds_numbers(column) and (np.abs(as_numbers(column)) > LARGEST).any():
         return notice("too large", column=column.name, limit=LARGEST)
     return None
+
+
+def _written_range(column: pd.Series) -> str | None:
+    texts = list({str(cell): None for cell in column.iloc[:: len(column) // 2000 + 1].dropna()})
+    return (
+        None
+        if named_like_identifier(column.name)
+        else range_among_numbers(texts, column.attrs.get("decimal", "."))
+    )
 
 
 def _refusals(

@@ -10,11 +10,13 @@ from mnarimpute.numeric import holds_numbers
 from mnarimpute.table.codebook.book import Codebook
 from mnarimpute.table.codebook.conditions import Conditions, read_conditions
 from mnarimpute.table.codebook.declarations import Declarations
+from mnarimpute.table.codebook.limits import ranged_variable
 from mnarimpute.table.codebook.misreading import boundless
 from mnarimpute.table.codebook.roles import Roles
 from mnarimpute.table.codebook.signs import level_effects
 from mnarimpute.table.codebook.variable import MOST_LEVELS, Variable
 from mnarimpute.table.column import NUMERIC_KINDS, Column
+from mnarimpute.table.ranges import ranges_of
 
 SEARCHED_FOR_IDENTITIES = 80  # columns outside the model are searched until there are this many
 MOST_LEVELS_IN_ALL = 20_000
@@ -24,10 +26,22 @@ Variables = dict[Hashable, Variable]
 
 
 def read_variables(
-    asked: pd.DataFrame, ruled: list[Hashable], declared: Declarations, roles: Roles
+    asked: pd.DataFrame,
+    ruled: list[Hashable],
+    read: list[Hashable],
+    declared: Declarations,
+    roles: Roles,
 ) -> Variables:
-    """The modelled and ruled columns, and complete ones that might be part of an identity."""
+    """The modelled and ruled columns, and complete ones that might be part of an identity.
+
+    Formulas and conditional edits `read` further columns, which may be categories.
+    """
     kinds = {name: roles.kinds[name] for name in roles.modelled}
+    for name in read:
+        if not asked[name].count() and not declared.column(name).between:
+            raise DataError(f"A formula or rule reads {name!r}, which has no observed values.")
+        unusable = "continuous" if holds_numbers(asked[name]) else "nominal"
+        kinds[name] = roles.kinds[name] if roles.usable(name) else unusable
     for name in ruled:
         plain = roles.kinds[name] in (*NUMERIC_KINDS, "binary", "ordinal", "constant")
         kinds[name] = roles.kinds[name] if plain or name in roles.items else "continuous"
@@ -42,7 +56,14 @@ def read_variables(
         if name in roles.applies and not asked[name].count():
             raise DataError(f"Column {name!r} has no observed value where {roles.applies[name]}.")
     ordered = ((name, kinds[name]) for name in asked if name in kinds)
-    return {n: Variable.of(asked[n], kind, declared.column(n)) for n, kind in ordered}
+    return {name: _variable(asked, name, kind, declared) for name, kind in ordered}
+
+
+def _variable(asked: pd.DataFrame, name: Hashable, kind: str, declared: Declarations) -> Variable:
+    if not any(limit.column == name for limit in declared.limits):
+        return Variable.of(asked[name], kind, declared.column(name))
+    ends = ranges_of(name, declared.limits, asked)
+    return ranged_variable(asked[name], kind, declared.column(name), *ends)
 
 
 def codebook_of(
@@ -50,12 +71,19 @@ def codebook_of(
     variables: Variables,
     ruled: list[Hashable],
     filters: list[Hashable],
+    computed: list[Hashable],
     declared: Declarations,
     roles: Roles,
 ) -> Codebook:
-    """Sort the modelled columns into predictors, responses and nominal columns."""
-    modelled, imputed, read = roles.modelled, roles.imputed(asked), ruled + filters
-    coded = _number_codes(asked, variables, imputed, ruled, filters, declared, roles)
+    """Sort the modelled columns, but the `computed`, into predictors, responses and nominals."""
+    modelled, imputed = (
+        [name for name in names if name not in computed]
+        for names in (roles.modelled, roles.imputed(asked))
+    )
+    read, ranged = ruled + filters, [limit.column for limit in declared.limits]
+    coded = _number_codes(
+        asked, variables, imputed, ruled + computed + ranged, filters, declared, roles
+    )
     nominal = [n for n in modelled if _is_nominal(variables[n].kind, n in roles.items, n in read)]
     nominal += [name for name in coded if name in imputed]
     nominals = {

@@ -1,7 +1,7 @@
 """Which columns are items, which are covariates, and which pass through."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,9 @@ from mnarimpute.phrases import declaration, option
 from mnarimpute.table.codebook.artefacts import counter_doubt, counter_role
 from mnarimpute.table.codebook.conditions import condition_quote, read_conditions
 from mnarimpute.table.codebook.declarations import Declarations, Doubt
+from mnarimpute.table.codebook.deriving import stated_derivations, with_computed_values
 from mnarimpute.table.codebook.kinds import infer_kind
+from mnarimpute.table.codebook.limits import ranged_kind, with_typical_values
 from mnarimpute.table.codebook.misreading import misread
 from mnarimpute.table.codebook.naming import named_like_fieldwork
 from mnarimpute.table.codebook.signs import dates_give_response_away, gives_response_away
@@ -24,6 +26,7 @@ from mnarimpute.table.codebook.variable import MOST_LEVELS
 from mnarimpute.table.column import NUMERIC_KINDS, UNUSABLE_KINDS
 from mnarimpute.table.dates import as_days
 from mnarimpute.table.identifiers import named_like_identifier
+from mnarimpute.table.ranges import ranges_of
 
 MOST_COLUMNS = 200  # in the model
 MOST_MODEL_CELLS = 250_000_000
@@ -68,36 +71,45 @@ def assign_roles(
 ) -> Roles:
     """Follow the declarations, and where they are silent take every column that can safely help."""
     given, roles = data.iloc[: len(data) - declared.added], Roles(kinds)
+    roles.remarks |= {end: f"gives the range of {name}" for end, name in declared.ends.items()}
     roles.items = (
         default_items(given, declared, roles) if declared.items is None else declared.items
     )
     _check_named(given, declared, roles)
     _judge_counters(given, declared, roles)
-    _find_skips(given, declared, roles)
+    answers = with_typical_values(data, declared.limits)
+    _find_skips(answers.iloc[: len(given)], declared, roles)
     blanks = np.array([data[name].isna() for name in roles.items]).T
+    unit = np.all([answers[name].isna() for name in roles.items], axis=0)
     if declared.covariates is None:
-        roles.covariates = _default_covariates(data, declared, roles, blanks)
+        roles.covariates = _default_covariates(data, declared, roles, blanks, unit)
     else:
         roles.covariates = [name for name in declared.covariates if kinds[name] != "constant"]
     needed = (n for n in data if n in declared.needed and n not in (*roles.items, *roles.remarks))
     roles.covariates += [n for n in needed if roles.usable(n) and n not in roles.covariates]
     by_design = _design_predictors(data, declared, roles)
     roles.covariates = [name for name in roles.covariates if name not in by_design]
-    _cut_to_size(data, declared, roles, screen, int(np.sum(~blanks.all(axis=1))), len(by_design))
+    _cut_to_size(answers, declared, roles, screen, int(np.sum(~unit)), len(by_design))
     roles.covariates += by_design
     return roles
 
 
 def read_kinds(data: pd.DataFrame, declared: Declarations) -> dict[Hashable, str]:
     given = data.iloc[: len(data) - declared.added]
-    return {name: _kind(given[name], declared) for name in data}
+    shown = with_computed_values(given, stated_derivations(declared, given))
+    kinds = {name: _kind(shown[name], declared) for name in data}
+    for name in {limit.column for limit in declared.limits}:
+        ends = ranges_of(name, declared.limits, given)
+        kinds[name] = declared.column(name).kind or ranged_kind(given[name], kinds[name], *ends)
+    return kinds
 
 
 def _kind(column: pd.Series, declared: Declarations) -> str:
+    if column.name in declared.ends:
+        return "limit"
     part = declared.design.get(column.name, "other")
-    inferred = infer_kind(
-        column, named=column.name in declared.named or part not in ("other", "clusters")
-    )
+    spoken_for = column.name in declared.named or bool(declared.column(column.name).derived)
+    inferred = infer_kind(column, named=spoken_for or part not in ("other", "clusters"))
     if inferred in ("empty", "constant"):
         return inferred
     by_design = {"weights": "continuous", "strata": "nominal"}
@@ -178,6 +190,13 @@ def _find_skips(data: pd.DataFrame, declared: Declarations, roles: Roles) -> Non
     """The declared conditions under which questions apply, and those that the gaps show."""
     stated = {name: column.applies for name, column in declared.columns.items() if column.applies}
     roles.applies = {name: text for name, text in stated.items() if text != "always"}
+    # A derived column applies wherever its inputs do.
+    derived = {
+        n: replace(c, applies=c.applies or "always")
+        for n, c in declared.columns.items()
+        if c.derived
+    }
+    declared = replace(declared, columns={**declared.columns, **derived})
     gappy = [
         n
         for n in data
@@ -196,10 +215,10 @@ def _find_skips(data: pd.DataFrame, declared: Declarations, roles: Roles) -> Non
 
 
 def _default_covariates(
-    data: pd.DataFrame, declared: Declarations, roles: Roles, blanks: Flags
+    data: pd.DataFrame, declared: Declarations, roles: Roles, blanks: Flags, unit: Flags
 ) -> list[Hashable]:
     """The other usable columns and dates, less those that would mislead or that say nothing."""
-    unit, incomplete = np.all(blanks, axis=1), np.any(blanks, axis=1)
+    incomplete = np.any(blanks, axis=1)
     given, size = data.iloc[: len(data) - declared.added], len(data) - declared.added
     conditions = read_conditions(roles.applies, given)
     filters = {name for condition in conditions.values() for name in condition.columns}
@@ -208,6 +227,10 @@ def _default_covariates(
     gaps = blanks[:size, unrouted or slice(None)]
     lost = gaps[:, main_items(gaps)].mean(axis=1)
     by_row = [lost == 1, lost > 0.5] if by_item else []
+    if declared.limits:  # an answer in a range is no nonresponse, whatever predicts it
+        answers = with_typical_values(given, declared.limits)
+        by_item = {name: answers[name].isna().to_numpy() for name in by_item}
+        by_row = [rows & np.any([*by_item.values()], axis=0) for rows in by_row]
     chosen = []
     for name in (name for name in data if name not in (*roles.items, *declared.design)):
         column, known = given[name], data[name].notna().to_numpy()

@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
+from mnarimpute.numeric import decimals_of
 from mnarimpute.table.codebook.kinds import natural_ceiling, piled_up, stands_out
 from mnarimpute.table.column import NUMERIC_KINDS
 
-MOST_DECIMALS = 4
 COMMON_SHARE = 0.10  # any value this common is an atom
 LONGEST_RUN = 12
 HEAP_SHARE = 0.015  # and so is one this common that stands well above its neighbours
@@ -33,7 +33,7 @@ class Support:
     @classmethod
     def of(cls, observed: Floats, kind: str, bounds: tuple[float, float] | None) -> Self:
         values, counts = np.unique(observed, return_counts=True)
-        decimals = 0 if kind == "count" else _decimals(values)
+        decimals = 0 if kind == "count" else decimals_of(values)
         if kind not in NUMERIC_KINDS:
             lower, upper = bounds or (values[0], values[-1])
             return cls(lower, upper, lower, decimals, values)
@@ -79,15 +79,6 @@ class Support:
         lower = f"{self.lower:g} ≤ " if self.lower > -np.inf else ""
         upper = f" ≤ {self.upper:g}" if self.upper < np.inf else ""
         return f"{lower}{name}{upper}" if lower or upper else ""
-
-
-def _decimals(values: Floats) -> int | None:
-    for decimals in range(MOST_DECIMALS + 1):
-        if np.array_equal(np.round(values[:50], decimals), values[:50]) and np.array_equal(
-            np.round(values, decimals), values
-        ):
-            return decimals
-    return None
 
 
 def _inferred_bounds(values: Floats, counts: np.ndarray, kind: str) -> tuple[float, float]:

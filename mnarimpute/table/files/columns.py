@@ -12,24 +12,23 @@ import pyarrow.compute as pc
 
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.errors import FileError
-from mnarimpute.phrases import listing, option
+from mnarimpute.phrases import declaration, listing, option
 from mnarimpute.table.cells import Cells, blanked, flags, matches
+from mnarimpute.table.column import IN_CELLS
 from mnarimpute.table.dates import look_like_dates, parse_dates, serial_dates
 from mnarimpute.table.files.missing import code_numbers, codes_by_column, note_blanked
 from mnarimpute.table.files.options import ReadOptions
 from mnarimpute.table.files.raw import RawTable
-from mnarimpute.table.numerals import CURRENCY, Numerals, parse_bare_numbers, parse_numbers
+from mnarimpute.table.numerals import (
+    CURRENCY,
+    GAPS,
+    SURE_GAPS,
+    Numerals,
+    parse_bare_numbers,
+    parse_numbers,
+)
+from mnarimpute.table.ranges import read_written
 
-
-def _in_any_case(*words: str) -> set[str]:
-    return {form for word in words for form in (word, word.lower(), word.upper(), word.title())}
-
-
-_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#NV"}
-_SURE_GAPS = _in_any_case("N/A", "n.a.", "NaN", "NaT", "null", "<NA>", "\\N", ".", "..") | _ERRORS
-# The rest are gaps among numbers, and may be answers among words. A dash and "none" are not
-# here, since they stand for zero as often as for a gap.
-GAPS = _SURE_GAPS | _in_any_case("NA", "missing", "?") | {"None"}
 _SHORT_ANSWERS = {"y", "n", "no", "si", "sí", "ja", "m", "f"}
 
 
@@ -250,6 +249,11 @@ def _values(column: _NumberColumn, decimal: str, raw: RawTable, options: ReadOpt
         if np.isfinite(values[:row]).any():
             total = f" If that row is a total, give {option('skip_rows', [line])}."
             heading = "" if np.isfinite(values[row:]).any() else total
+        if not np.isnan(read_written([column.cells[row].as_py()], decimal)).all():
+            heading = (
+                " If it is a range, keep the column as text and declare "
+                f"{declaration(name, 'between', IN_CELLS)}."
+            )
         raise FileError(
             f"{column.show(raw, strays)} is not a number{others}, though others there "
             f"are. Correct it, declare it a gap with "
@@ -291,7 +295,7 @@ def _tally(cells: Cells) -> Counter[str]:
 
 def _gaps_among_words(name: str, cells: Cells, gaps: set[str], options: ReadOptions) -> set[str]:
     """Add to the `gaps` that the file's numbers use: NA too, unless among codes such as DE."""
-    gaps = gaps | _SURE_GAPS
+    gaps = gaps | SURE_GAPS
     if "NA" in gaps or not flags(pc.equal(cells, "NA")).any():
         return gaps
     others = _tally(cells).keys() - gaps - {"NA"}

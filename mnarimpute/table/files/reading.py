@@ -87,6 +87,11 @@ def read_table(
     return table
 
 
+def is_typed(path: Location) -> bool:
+    """Whether a file's format says which columns are text."""
+    return Path(path).suffix.lower() in _PARQUET | _LABELLED
+
+
 def _read(path: Path, options: ReadOptions) -> pd.DataFrame:
     suffix = path.suffix.lower()
     size, limit = path.stat().st_size, MAX_WORKBOOK_BYTES if suffix in _WORKBOOKS else MAX_BYTES

@@ -13,13 +13,13 @@ from mnarimpute.arrays import Flags
 from mnarimpute.errors import FileError, require_columns
 from mnarimpute.phrases import counted, listing, option
 from mnarimpute.table.cells import Cells, flags, matches
-from mnarimpute.table.files.columns import GAPS, composed
+from mnarimpute.table.files.columns import composed
 from mnarimpute.table.files.options import ReadOptions
 from mnarimpute.table.files.raw import RawTable
 from mnarimpute.table.files.spellings import keep_spellings
 from mnarimpute.table.files.totals import read_without_totals
 from mnarimpute.table.identifiers import is_identifier, named_like_code
-from mnarimpute.table.numerals import parse_numbers
+from mnarimpute.table.numerals import GAPS, parse_numbers
 
 _NOTE = r"(?i)(sources?|notes?|quelle|fuente|bron|n\.?b\.?) ?\d?:|[*†©]|#\s|```|\(?\w\) |\[\w\] "
 _MOST_TITLES, _MOST_FOOTNOTES, _MOST_HEADINGS = 100, 50, 4
