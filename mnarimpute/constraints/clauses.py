@@ -28,6 +28,12 @@ _OPPOSITE |= {second: first for first, second in _OPPOSITE.items()}
 class Edit(Condition):
     """A condition that every row must keep, which may be written "if … then …"."""
 
+    @property
+    def quantities(self) -> list[Hashable]:
+        """The columns whose size it reads, and not merely whether they have some value."""
+        sized = (n for n in ast.walk(self.tree) if isinstance(n, ast.Compare) and not _matches(n))
+        return [self.column(name) for node in sized for name in _names(node)]
+
     def _read(self) -> ast.expr:
         if not (start := re.match(r"\s*if\b", self.text)):
             return parse(self.text)
@@ -86,6 +92,11 @@ def _clauses(edit: Edit, node: ast.expr, wanted: bool, variables: Variables) -> 
             pairs = zip(kinds, pairwise([left, *others]), strict=True)
             return _joined(edit, [_compared(edit, op, *pair) for op, pair in pairs], every=wanted)
     raise edit.refusal("each part must compare numbers, or one category with its levels")
+
+
+def _matches(node: ast.Compare) -> bool:
+    matching = all(isinstance(op, ast.Eq | ast.NotEq | ast.In | ast.NotIn) for op in node.ops)
+    return matching and len(list(_names(node))) == 1
 
 
 def _names(node: ast.expr) -> Iterator[ast.Name]:

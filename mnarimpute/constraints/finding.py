@@ -93,8 +93,9 @@ def codebook_and_rules(
     observed = {name: variables[name].numbers(asked[name]) for name in _in_formulas(derived)}
     computed = [name for name in derived if not is_modelled(name, derived, observed, variables)]
     variables |= {n: unbounded(variables[n], derived[n], declared.column(n)) for n in computed}
-    # The columns of formulas keep their order, so none may be taken for a list of codes.
-    ordered = [n for n in _in_formulas(derived) if n in imputed and variables[n].labels is None]
+    # A column whose size is read may not be taken for a list of codes.
+    sized = [*_in_formulas(derived), *(name for edit in edits for name in edit.quantities)]
+    ordered = [n for n in sized if n in imputed and variables[n].labels is None]
     codebook = codebook_of(
         asked, variables, _ruled(rules) + ordered, filters, computed, declared, roles
     )
@@ -160,7 +161,7 @@ def _with_found(
         add(name, own)
     classes = [n for n in numbers if variables[n].kind in CATEGORICAL_KINDS]
     # Of two columns that fix each other, the one with more gaps follows the other.
-    for name in sorted(classes[::-1], key=lambda n: -np.isnan(numbers[n]).sum()):
+    for name in sorted(classes, key=lambda n: np.isnan(numbers[n]).sum())[::-1]:
         related = (
             numbers
             if name in imputed

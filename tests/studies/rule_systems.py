@@ -129,7 +129,7 @@ def imputes_validly(rng):
 
 
 def is_named(rng):
-    """Whether the row is imputed and listed under a rule that reads `size`, as any conflict must."""
+    """Whether the row is imputed, and listed under a rule on `size`, which any conflict has."""
     data, rules = unsolvable(rng)
     fit, row = fitted(data, rules)
     listed = fit.violations().reindex([0], fill_value=False).iloc[0]
