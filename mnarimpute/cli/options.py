@@ -10,7 +10,6 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 import typer
 
 from mnarimpute.errors import SettingError
-from mnarimpute.table.column import IN_CELLS
 
 Command = TypeVar("Command", bound=Callable[..., None])
 FLAG = " "  # as a metavar, it keeps the type's name out of the help
@@ -163,7 +162,7 @@ def declared(shared: Mapping[str, Any], stated: Mapping[str, Any]) -> dict[str, 
             if not sign:
                 raise SettingError(f"{_flag(key)} takes {option.metavar}; got {text!r}.")
             keys = columns.setdefault(name, {})
-            if key in ("kind", "applies", "derived") or (key, value) == ("between", IN_CELLS):
+            if key in ("kind", "applies", "derived") or (key == "between" and "," not in value):
                 keys[key] = value
             elif key in ("between", "bounds"):
                 keys[key] = _ends(_flag(key), value)

@@ -11,7 +11,7 @@ from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.constraints.balancing import reconcile
 from mnarimpute.constraints.edits import Edits
 from mnarimpute.constraints.feasibility import decided, nearest_valid
-from mnarimpute.constraints.formulas import Formula
+from mnarimpute.constraints.formulas import DerivedColumn
 from mnarimpute.constraints.implied import Implied, imply
 from mnarimpute.constraints.known import Known, known_ranges
 from mnarimpute.constraints.routing import Routing
@@ -43,8 +43,8 @@ class Constraints:
         return Routing(self.table)
 
     @cached_property
-    def formulas(self) -> list[Formula]:
-        return [Formula(self.table, name) for name in self.table.codebook.derived]
+    def formulas(self) -> list[DerivedColumn]:
+        return [DerivedColumn(self.table, name) for name in self.table.codebook.derived]
 
     @cached_property
     def ranges(self) -> Known:

@@ -1,6 +1,6 @@
 """Reading a table's codebook together with its rules, since each bears on the other."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import permutations
 
@@ -19,6 +19,7 @@ from mnarimpute.constraints.identities import (
 )
 from mnarimpute.constraints.products import find_products
 from mnarimpute.constraints.rules import Rule, read_rules, require_numbers
+from mnarimpute.expressions import Condition
 from mnarimpute.numeric import holds_numbers
 from mnarimpute.table.codebook.artefacts import computed_doubt
 from mnarimpute.table.codebook.book import Codebook
@@ -90,6 +91,11 @@ def codebook_and_rules(
         if not declared.column(name).bounds and variables[name].kind in ("continuous", "ordinal"):
             variables[name] = _widened(variables[name], numbers, rules)
     derived = {name: calibrated(name, own, numbers, variables) for name, own in derived.items()}
+    derived = {
+        name: own
+        for name, own in derived.items()
+        if not (own.found and _denies_answers(name, own, numbers, variables, data, conditions))
+    }
     observed = {name: variables[name].numbers(asked[name]) for name in _in_formulas(derived)}
     computed = [name for name in derived if not is_modelled(name, derived, observed, variables)]
     variables |= {n: unbounded(variables[n], derived[n], declared.column(n)) for n in computed}
@@ -170,6 +176,26 @@ def _with_found(
         for own in sorted(find_classes(name, related, variables), key=lambda own: own.is_bare):
             add(name, own)
     return in_order(derived)
+
+
+def _denies_answers(
+    name: Hashable,
+    own: Derivation,
+    numbers: Numbers,
+    variables: Variables,
+    data: pd.DataFrame,
+    conditions: Mapping[Hashable, Condition],
+) -> bool:
+    """Whether a formula would fill a blank filter so that an answered question does not apply."""
+    if not (routed := {n: when for n, when in conditions.items() if name in when.columns}):
+        return False
+    cells = own.cells(own.result(numbers, variables))
+    filled = data[rows := np.isnan(numbers[name]) & ~np.isnan(cells)].copy()
+    filled[name] = variables[name].values(cells[rows])
+    return any(
+        (filled[n].notna() & when.known(filled) & ~when.holds(filled)).any()
+        for n, when in routed.items()
+    )
 
 
 def _ruled(rules: Iterable[Rule]) -> list[Hashable]:

@@ -17,7 +17,7 @@ BEYOND = 100  # times the observed range, to either side, within which an input 
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
+class DerivedColumn:
     """A derived column as a function of the columns that it is computed from in the end.
 
     `rows` are among the incomplete ones and may repeat, with a line of `values` for each.

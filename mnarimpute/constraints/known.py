@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
-from mnarimpute.constraints.formulas import Formula
+from mnarimpute.constraints.formulas import DerivedColumn
 from mnarimpute.table.codebook.support import Support
 from mnarimpute.table.incomplete import IncompleteTable
 
@@ -21,7 +21,7 @@ class Known(NamedTuple):
 
 
 def known_ranges(
-    table: IncompleteTable, formulas: Sequence[Formula], values: Floats, gaps: Flags
+    table: IncompleteTable, formulas: Sequence[DerivedColumn], values: Floats, gaps: Flags
 ) -> Known:
     supports = [variable.support for variable in table.variables]
     lower, upper = (

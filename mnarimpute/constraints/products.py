@@ -45,8 +45,8 @@ def _propose(name: Hashable, basis: list[Hashable], logs: Numbers) -> Powers:
     predictors = np.column_stack(
         [*(logs[n][chosen] - logs[n][chosen].mean() for n in used), target * 0 + 1]
     )
-    # Far from 0, every row's error counts alike.
-    slopes = least_deviations(predictors, target - target.min() + 10 * np.ptp(target))[:-1]
+    # Away from 0 the rows' errors count about alike, and a poor fit is given up early.
+    slopes = least_deviations(predictors, target - target.min() + np.ptp(target))[:-1]
     for own in range(1, MOST_POWER + 1):
         if np.abs(own * slopes - (whole := np.rint(own * slopes))).max() < 0.2 and whole.any():
             powers = {n: -int(p) for n, p in zip(used, whole, strict=True) if p}
@@ -78,10 +78,10 @@ def _form(
     of_inputs, product, y = plain.allowance(numbers, variables, 0.0)[rows], product[rows], y[rows]
 
     def shares(constant: float) -> tuple[float, float]:
-        """Of the rows that keep it to the column's own rounding, and to that of all."""
-        miss = np.abs(constant * product - y)
-        tight = miss <= step / 2 + 1e-6 * np.abs(y)
-        return float(tight.mean()), float(np.mean(miss <= step + abs(constant) * of_inputs))
+        """Of the rows that keep it as the column is rounded or cut short, and to all rounding."""
+        miss, room = constant * product - y, step / 2 + 1e-6 * np.abs(y)
+        tight = max(np.mean(np.abs(miss - cut) <= room) for cut in (0, step / 2))
+        return float(tight), float(np.mean(np.abs(miss) <= step + abs(constant) * of_inputs))
 
     constant = max(_constants(product, y, step), key=lambda c: np.round(shares(c), 2).tolist())
     (tight, kept), window = shares(constant), 2 * (step + abs(constant) * of_inputs)

@@ -9,11 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from mnarimpute.arrays import Floats
-from mnarimpute.mixture.transforms import SAMPLE, Transform
+from mnarimpute.mixture.transforms import CUBE_ROOT, SAMPLE, Transform
 from mnarimpute.table.censoring import CensoredFit
 from mnarimpute.table.codebook.support import Support
 
 MOST_PREDICTORS, ROWS_PER_PREDICTOR = 12, 20
+# In log likelihood. What lies in a range hardly tells a root from a logarithm, and a wrong root
+# piles values up near zero, so it needs the clearer evidence.
+CHARGES = {0: 2, CUBE_ROOT: 4}
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over the unit interval, in any order
 
 
@@ -28,15 +31,16 @@ def with_stand_ins(
     sample, design = slice(None, None, len(low) // SAMPLE + 1), _design(lower, upper, others)
 
     def fitted(transform: Transform) -> tuple[float, Transform, CensoredFit]:
-        fit = CensoredFit.of(*map(transform.forward, (low[sample], high[sample])), design[sample])
+        first, last = map(transform.forward, (low[sample], high[sample]))
+        fit = CensoredFit.of(first, last, design[sample])
         jacobian = np.log(transform.derivative(low[sample][~wide[sample]])).sum()
-        return fit.log_likelihood + jacobian - 2 * (transform.power != 1), transform, fit
+        return fit.log_likelihood + jacobian - CHARGES.get(transform.power, 0), transform, fit
 
     _, transform, fit = max(map(fitted, options), key=lambda own: own[0])
     shares, values = np.arange(1, wide.sum() + 1) * GOLDEN % 1, lower.copy()
     least = np.maximum(lower[wide], np.minimum(support.least, upper[wide]))
-    limits = map(transform.forward, (least - support.step / 2, high[wide]))
-    drawn = transform.backward(fit.quantiles(*limits, design[wide], shares))  # type: ignore[call-arg]
+    first, last = map(transform.forward, (least - support.step / 2, high[wide]))
+    drawn = transform.backward(fit.quantiles(first, last, design[wide], shares))
     values[wide] = np.clip(support.round(drawn), least, upper[wide])
     return transform, values
 

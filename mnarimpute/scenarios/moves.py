@@ -6,7 +6,7 @@ import numpy as np
 
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.constraints.enforcing import Constraints
-from mnarimpute.constraints.formulas import Formula, bisect
+from mnarimpute.constraints.formulas import DerivedColumn, bisect
 from mnarimpute.constraints.propagation import depths, direction, imputed_parts
 from mnarimpute.constraints.rounding import Rounding
 from mnarimpute.errors import ScenarioError
@@ -194,7 +194,7 @@ class Move:
         return np.asarray(np.minimum(limits, trials[enough[0]]))
 
 
-def _require_movable(scenario: Shift | Scale, formula: Formula) -> None:
+def _require_movable(scenario: Shift | Scale, formula: DerivedColumn) -> None:
     if formula.derivation.levels is not None or not formula.divisible[formula.inputs].any():
         inputs = [formula.table.names[j] for j in formula.inputs]
         raise ScenarioError(

@@ -139,6 +139,8 @@ def with_written_ranges(table: pd.DataFrame, name: Hashable) -> None:
 
 def range_among_numbers(texts: list[str], decimal: str = ".") -> str | None:
     """A cell that is a range, if most of these distinct cells are plain numbers."""
+    if not any(re.search(r"\d", text) and _form(text.strip()) for text in texts):
+        return None
     written = read_written([text.strip() for text in texts], decimal)
     ranges, plain = ~np.isnan(written[1:]).all(axis=0), np.sum(~np.isnan(written.exact))
     mixed = ranges.any() and plain >= 5 and plain + ranges.sum() >= 0.8 * len(texts)

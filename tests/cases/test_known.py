@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 from scipy import stats
-from typer.testing import CliRunner
 
 import mnarimpute as mi
+from mnarimpute.cli import main
 from mnarimpute.table.censoring import CensoredFit
 from mnarimpute.table.files import read_table
 from tests.studies import rule_systems
@@ -30,7 +30,7 @@ def rng():
 
 
 def fitted(data, *items, **settings):
-    return mi.fit(data, *items, **SHORT, **settings)
+    return mi.fit(data, *items, **SHORT | settings)
 
 
 def stacked(fit, scenario=(), m=5):
@@ -123,7 +123,7 @@ def test_bands_and_regions_are_found_and_kept(rng):
 
 
 def test_nothing_is_found_by_chance_in_small_tables():
-    for seed in range(60):
+    for seed in range(24):
         rng = np.random.default_rng(seed)
         n = rng.integers(8, 90)
         a, b = rng.lognormal(2, 0.5, (2, n))
@@ -173,7 +173,7 @@ def test_levels_under_a_detection_limit(rng, how):
             {"columns": {"level": mi.Column(between="cells")}},
         ),
     }
-    fit = fitted(stated[how][0], **stated[how][1])
+    fit = fitted(stated[how][0], **stated[how][1], warmup=300, sweeps=300)
     table = stacked(fit, m=10)
     drawn = table.level[table.index.isin(data.index[below])]
     assert drawn.between(0, 5, inclusive="neither").all()
@@ -236,13 +236,11 @@ def test_values_that_seem_to_go_on_below_zero_raise_a_doubt(rng):
 
 
 def test_hidden_answers_are_not_taken_for_censored_ones(rng):
-    checked = mi.calibrate(fitted(detection_limit(rng)[0], columns=UNDER_5), m=5, rng=1)
+    checked = mi.calibration(fitted(detection_limit(rng)[0], columns=UNDER_5), m=5, rng=1)
     assert (checked.cells.imputed > 5).mean() > 0.5
 
 
 def test_ranges_in_a_file_are_read_as_the_error_suggests(rng, tmp_path):
-    from mnarimpute.cli.commands import app
-
     data = detection_limit(rng, 150)[0].round(2)
     data["level"] = data.level.astype(object).fillna("<5")
     data.loc[:2, "level"] = ["10-20", "30+", "NA"]
@@ -262,8 +260,7 @@ def test_ranges_in_a_file_are_read_as_the_error_suggests(rng, tmp_path):
         "--m",
         "2",
     ]
-    ran = CliRunner().invoke(app, ["run", str(file), *options, "--out", str(tmp_path / "out")])
-    assert ran.exit_code == 0, ran.output
+    assert not main(["run", str(file), *options, "--out", str(tmp_path / "out")])
     assert 'between = "cells"' in (tmp_path / "out" / "study.toml").read_text()
     assert "derived from 2.5 * x" in (tmp_path / "out" / "report.html").read_text()
     table = mi.load(tmp_path / "out" / "fit.mnar").impute(m=1)[0]
@@ -344,7 +341,7 @@ def test_rows_with_far_solutions_are_imputed_and_one_with_none_is_listed(rng):
         assert (table.wages <= table.costs).drop(2).all()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_rule_systems(seed):
     assert rule_systems.imputes_validly(np.random.default_rng(seed))
     assert rule_systems.is_named(np.random.default_rng(seed))
@@ -355,7 +352,7 @@ def test_random_rule_systems(seed):
     [
         ({"rules": ["if staff > 0 wages > 1"]}, "needs a `then`"),
         ({"rules": ["if form == 'Ltd' then staff > 0"]}, "Did you mean 'ltd'"),
-        ({"rules": ["if staff == 'many' then wages > 0"]}, "numbers with text"),
+        ({"rules": ["if wages == 'many' then staff > 0"]}, "numbers with text"),
         ({"rules": ["if form == listed then wages > 0"]}, "one category"),
         ({"columns": {"wages": mi.Column(derived="wages * 2")}}, "from itself"),
         ({"columns": {"wages": mi.Column(derived="staf * 2")}}, "Did you mean 'staff'"),

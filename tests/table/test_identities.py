@@ -185,8 +185,8 @@ def test_rows_that_break_a_rule_are_reported_and_left(read, rng):
 
 
 def test_rules_that_contradict_each_other_are_refused(read, rng):
-    with pytest.warns(mi.DataWarning, match="break"), pytest.raises(mi.RuleError, match="a < b"):
-        read(with_gaps(parts(rng, 40), rng), rules=["a < b", "b < a"]).impute(m=1)
+    with pytest.raises(mi.RuleError, match=r"No row can keep all of the rules 'a < b'.* 'b < a'"):
+        read(with_gaps(parts(rng, 40), rng), rules=["a < b", "b < a"])
 
 
 def test_the_conditioning_step_is_the_normal_conditional():
