@@ -83,14 +83,8 @@ def _show_size(table: IncompleteTable) -> None:
 def _show_reading(constraints: Constraints, design: Design | None) -> None:
     if rules := list(dict.fromkeys(r.text + " (found)" * r.found for r in constraints.rules)):
         terminal.say(f"Rules kept: {terminal.names(rules, 5)}")
-    for line in filter(
-        None,
-        [
-            *known_values(constraints.table),
-            *skips(constraints.table),
-            unweighted(constraints.table, design),
-        ],
-    ):
+    table = constraints.table
+    for line in filter(None, [*known_values(table), *skips(table), unweighted(table, design)]):
         terminal.say(line)
 
 

@@ -32,7 +32,8 @@ def find_classes(target: Hashable, numbers: Numbers, variables: Variables) -> It
         changes = np.count_nonzero(np.diff(y[first][np.argsort(x[first])]))
         step = variables[name].support.step
         if changes < MOST_BANDS + 5 and (gaps := _gaps_between_bands(x[rows], y[rows], step)):
-            yield Derivation(_written(name, gaps), (name,), found=True)
+            falling = np.median(x[rows][y[rows] == y[rows].max()]) <= gaps[0][0]
+            yield Derivation(_written(name, gaps, falling=bool(falling)), (name,), found=True)
 
 
 def _is_function(x: Floats, y: Floats) -> bool:
@@ -78,14 +79,18 @@ def _gaps_between_bands(x: Floats, y: Floats, step: float) -> list[tuple[float, 
     )
 
 
-def _written(name: Hashable, gaps: list[tuple[float, float]]) -> str:
-    """
+def _written(name: Hashable, gaps: list[tuple[float, float]], *, falling: bool = False) -> str:
+    """A flag is `falling` if its "yes" lies below the edge.
+
     >>> _written("bmi", [(29.9, 30.2)]), _written("age", [(17, 18), (64, 66)])
     ('bmi >= 30', 'cut(age, [18, 65])')
+    >>> _written("grams", [(2495, 2523)], falling=True)
+    'grams < 2500'
     """
     if len(gaps) == 1:
         edge = _roundest(*gaps[0], closed=True)
-        return f"{quoted(name)} {'>' if edge == gaps[0][0] else '>='} {edge:.15g}"
+        signs = ("<", "<=") if falling else (">=", ">")
+        return f"{quoted(name)} {signs[bool(edge == gaps[0][0])]} {edge:.15g}"
     edges = ", ".join(f"{_roundest(*gap, closed=False):.15g}" for gap in gaps)
     return f"cut({quoted(name)}, [{edges}])"
 

@@ -74,6 +74,11 @@ class Edits(NamedTuple):
         return np.asarray(self.coefficients[self.identity].any(axis=0))
 
     @property
+    def conditional(self) -> Flags:
+        """The columns that some conditional edit reads."""
+        return np.asarray(self.coefficients[self.clause >= 0].any(axis=0))
+
+    @property
     def is_total(self) -> Flags:
         """The columns that an identity defines."""
         return np.isin(np.arange(len(self.supports)), self.totals)

@@ -87,13 +87,10 @@ class Constraints:
     def ranged(self) -> Flags:
         """Those whose range is an answer, as it is if a conditional edit rules out most values."""
         ranged, implied = self.ranges.ranged & self.free, self.implied
-        for j in np.flatnonzero(
-            self.edits.coefficients[self.edits.clause >= 0].any(axis=0)
-        ).tolist():
+        for j in np.flatnonzero(self.edits.conditional).tolist():
             seen = np.sort(self.table.observed(self.table.names[j]))
-            kept = seen.searchsorted(implied.upper[:, j], "right") - seen.searchsorted(
-                implied.lower[:, j]
-            )
+            low, high = implied.lower[:, j], implied.upper[:, j]
+            kept = seen.searchsorted(high, "right") - seen.searchsorted(low)
             ranged[:, j] |= self.limited[:, j] & (kept < len(seen) / 2)
         return ranged
 
@@ -210,7 +207,7 @@ class Constraints:
                 formula.agree(
                     rows, values, goals[rows], formula.pivots(self.free[rows], spoken_for), near
                 )
-                spoken_for[np.ix_(known, formula.inputs)] = True
+                spoken_for[:, formula.inputs] |= known[:, None]
         self.table.derive(rows, values)
 
     @cached_property
@@ -231,11 +228,8 @@ class Constraints:
     def _open(self) -> Flags:
         """A level that the rules settle is drawn all the same, for the other draws to follow."""
         table = self.table
-        nominal = [name in table.codebook.nominals for name in table.names] & self.edits.ruled
-        clauses = self.edits.coefficients[self.edits.clause >= 0].any(axis=0)
-        return np.asarray(
-            (self.implied.lower < self.implied.upper) | (self._unknown & nominal & clauses)
-        )
+        nominal = [name in table.codebook.nominals for name in table.names] & self.edits.conditional
+        return np.asarray((self.implied.lower < self.implied.upper) | (self._unknown & nominal))
 
     @cached_property
     def _has_ranges(self) -> bool:

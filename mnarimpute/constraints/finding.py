@@ -152,10 +152,8 @@ def _with_found(
     fixed: set[Hashable],
 ) -> Derivations:
     """Add the formulas in the data that bear on imputed columns. The `fixed` get none."""
-    derived, numbers = (
-        dict(stated),
-        {n: own for n, own in numbers.items() if variables[n].kind != "date"},
-    )
+    derived = dict(stated)
+    numbers = {n: own for n, own in numbers.items() if variables[n].kind != "date"}
 
     def add(name: Hashable, own: Derivation) -> None:
         sources = {source for n in own.inputs for source in ancestors(n, derived)}
@@ -163,16 +161,13 @@ def _with_found(
             derived[name] = own
 
     amounts = [n for n in numbers if variables[n].labels is None and n not in stated]
-    for name, own in find_products({n: numbers[n] for n in amounts}, variables):
+    for name, own in find_products({n: numbers[n] for n in amounts}, variables, fixed):
         add(name, own)
     classes = [n for n in numbers if variables[n].kind in CATEGORICAL_KINDS]
     # Of two columns that fix each other, the one with more gaps follows the other.
     for name in sorted(classes, key=lambda n: np.isnan(numbers[n]).sum())[::-1]:
-        related = (
-            numbers
-            if name in imputed
-            else {n: numbers[n] for n in (name, *imputed) if n in numbers}
-        )
+        sources = numbers if name in imputed else (name, *imputed)
+        related = {n: numbers[n] for n in sources if n in numbers}
         for own in sorted(find_classes(name, related, variables), key=lambda own: own.is_bare):
             add(name, own)
     return in_order(derived)

@@ -30,8 +30,8 @@ class Implied(NamedTuple):
         plain = edits.clause < 0
         return cls(*limits, binding & plain, binding & ~plain, np.zeros_like(binding))
 
-    def take(self, rows: Ints) -> Self:
-        return self._make(own[rows] for own in self)
+    def take(self, rows: Ints) -> "Implied":
+        return Implied._make(own[rows] for own in self)
 
 
 def imply(edits: Edits, stated: Implied) -> Implied:

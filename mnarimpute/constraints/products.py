@@ -1,6 +1,6 @@
 """Finding a column that is a multiple, product or ratio of others, as BMI is."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 
 import numpy as np
 
@@ -17,15 +17,21 @@ CLOSE = 0.05  # the typical miss, as a share of the spread of the factor that va
 Powers = dict[Hashable, int]
 
 
-def find_products(numbers: Numbers, variables: Variables) -> Iterator[tuple[Hashable, Derivation]]:
-    """Each column's logarithm is regressed on those of the earlier ones that are not derived."""
+def find_products(
+    numbers: Numbers, variables: Variables, fixed: Container[Hashable]
+) -> Iterator[tuple[Hashable, Derivation]]:
+    """Each column's logarithm is regressed on those of the earlier ones that are not derived.
+
+    The `fixed` columns can only be inputs.
+    """
     logs = {name: np.log(np.abs(np.where(own == 0, np.nan, own))) for name, own in numbers.items()}
     basis: list[Hashable] = []
     for name in (n for n, own in logs.items() if len(np.unique(own[~np.isnan(own)])) > 2):
         powers = _propose(name, basis, logs)
         basis.append(name)
         if powers and _is_close(powers, logs):
-            forms = [own for target in powers for own in _form(target, powers, numbers, variables)]
+            targets = (target for target in powers if target not in fixed)
+            forms = [own for target in targets for own in _form(target, powers, numbers, variables)]
             if forms:
                 _, target, derivation = max(reversed(forms), key=lambda form: form[0])
                 basis.remove(target)

@@ -65,7 +65,7 @@ class System:
 
     def _program(self, target: Floats | None) -> Floats | None:
         """Minimise Σ |y − target| / size, with y = target + up − down."""
-        from scipy.optimize import milp
+        from scipy.optimize import Bounds, milp
 
         edits, free = self.edits, self.lower < self.upper
         start = np.clip(np.zeros(len(free)) if target is None else target, self.lower, self.upper)
@@ -90,7 +90,7 @@ class System:
         found = milp(
             np.r_[np.zeros(count), np.tile(sizes.min() / sizes * (target is not None), 2)],
             integrality=np.r_[edits.whole[free], np.zeros(2 * count)],
-            bounds=(
+            bounds=Bounds(
                 np.r_[self.lower[free], np.zeros(2 * count)],
                 np.r_[self.upper[free], np.full(2 * count, np.inf)],
             ),
@@ -103,13 +103,11 @@ class System:
         )
         if found.x is None:
             return None
-        start[free] = found.x[:count]
-        start = (
-            np.clip(np.where(edits.whole & free, np.rint(start), start), self.lower, self.upper)
-            + 0.0
-        )
-        if target is None or not (edits.whole & free).any():
-            return start
+        start[free], whole = found.x[:count], edits.whole & free
+        start[whole] = np.rint(start[whole])
+        start = start.clip(self.lower, self.upper) + 0.0
+        if target is None or not whole.any():
+            return np.asarray(start)
         # Whole numbers are so only to the solver's tolerance, so the rest is solved given them.
         lower, upper = (np.where(edits.whole, start, end) for end in (self.lower, self.upper))
         return replace(self, lower=lower, upper=upper)._program(target)

@@ -108,11 +108,8 @@ def inspect(
     sample = taken if scope.all() else taken[scope]
     kinds = read_kinds(sample, supposed)
     try:
-        for find in (
-            cell_doubts,
-            zero_doubts,
-            sign_doubts,
-        ):  # each is judged with the earlier ones settled
+        # Each is judged with the earlier ones settled.
+        for find in (cell_doubts, zero_doubts, sign_doubts):
             if found := list(find(sample.iloc[: len(sample) - nonrespondents], kinds, supposed)):
                 doubts, supposed = doubts + found, supposed.supposing(found)
                 taken = take_in(frame, supposed.columns, nonrespondents)

@@ -192,13 +192,9 @@ class Encoding:
             # The model knows of no bound, so an end that lies on one is open.
             low = np.where(implied.lower[own, j] > support.least, implied.lower[own, j], -np.inf)
             high = np.where(implied.upper[own, j] < support.upper, implied.upper[own, j], np.inf)
-            place, limits = (
-                (lines[cells[:, j]], self.place(name)),
-                (low / factors[own, j], high / factors[own, j]),
-            )
-            matrix.lower[place], matrix.upper[place] = self.scales[name].between(
-                *limits, support.step
-            )
+            place, factor = (lines[cells[:, j]], self.place(name)), factors[own, j]
+            interval = self.scales[name].between(low / factor, high / factor, support.step)
+            matrix.lower[place], matrix.upper[place] = interval
 
     def codes(self, name: Hashable, latents: Floats, levels: Ints) -> Ints:
         """A nominal column's levels in some completions, whose own are numbered by column."""

@@ -92,9 +92,8 @@ class Move:
                 goal = values[:, j] * amounts if self.scales else values[:, j] + amounts
                 steps.append(self._through_inputs(j, goal, values + sum(steps), parts, free))
                 reached |= steps[-1] != 0
-                reached[:, j] |= free[:, j] & (reached | free)[:, self.formulas[j].inputs].any(
-                    axis=1
-                )
+                movable = (reached | free)[:, self.formulas[j].inputs].any(axis=1)
+                reached[:, j] |= free[:, j] & movable
                 continue
             unit = direction(edits, parts, free, active, j, signed=self.scales)
             done = sum(step[:, j] for step in steps)
@@ -103,9 +102,8 @@ class Move:
             reached |= unit != 0
             free[:, j] &= unit[:, j] == 0
         for own in self.constraints.formulas:
-            reached[:, own.column] |= self.constraints.free[:, own.column] & reached[
-                :, own.inputs
-            ].any(axis=1)
+            follows = reached[:, own.inputs].any(axis=1)
+            reached[:, own.column] |= self.constraints.free[:, own.column] & follows
         return steps, reached
 
     def _through_inputs(
@@ -146,21 +144,25 @@ class Move:
             limits = np.minimum(
                 limits, _ratio(slack, growth, kept & (growth > 1e-12 * error)).min(1)
             )
-            for clause in np.unique(edits.clause[edits.clause >= 0]):  # its best alternative counts
+            if (edits.clause >= 0).any():
                 strained = np.where(edits.identity, abs(growth), growth) > 1e-12 * error
-                own = edits.clause == clause
-                room = _ratio(slack[:, own], growth[:, own], strained[:, own])
-                room = np.where(edits.broken(values)[:, own], 0, room).max(axis=1)
-                binding = self.constraints.implied.clauses[:, own.argmax()] & ~edits.lifted(
-                    np.isnan(values)
-                )[:, own].any(axis=1)
-                limits = np.minimum(limits, np.where(binding, room, np.inf))
+                rooms = _ratio(slack, growth, strained)
+                limits = np.minimum(limits, self._within_clauses(values, rooms))
         if self.constraints.formulas:
             limits = self._within_formulas(values, step, limits)
         moved = values + step
         self.constraints.table.derive(np.arange(len(moved)), moved)
         skips = self.constraints.routing.changes_skips(values, moved)
         return np.where(skips, 0, np.maximum(limits, 0))
+
+    def _within_clauses(self, values: Floats, rooms: Floats) -> Floats:
+        """Each clause allows as much as the roomiest of its alternatives that holds now."""
+        edits, limits = self.constraints.edits, np.full(len(values), np.inf)
+        rooms = np.where(edits.broken(values), 0, rooms)
+        rooms[edits.lifted(np.isnan(values)) | ~self.constraints.implied.clauses] = np.inf
+        for clause in np.unique(edits.clause[edits.clause >= 0]):
+            limits = np.minimum(limits, rooms[:, edits.clause == clause].max(axis=1))
+        return limits
 
     def _within_formulas(self, values: Floats, step: Floats, limits: Floats) -> Floats:
         """The limits, cut where a derived column would leave its band, its bounds or a rule."""

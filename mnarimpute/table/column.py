@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from mnarimpute.arguments import several
 from mnarimpute.errors import SettingError, require_choice, require_type
@@ -105,7 +105,7 @@ def _checked_range(between: object) -> tuple[Hashable, Hashable] | str | None:
             fixed: list[Any] = [end for end in ends if not isinstance(end, str)]
             ordered = len(fixed) < 2 or fixed[0] < fixed[1]
             if ordered and not any(map(math.isnan, fixed)) and ends != (-math.inf, math.inf):
-                return ends
+                return cast(tuple[Hashable, Hashable], ends)
     raise SettingError(
         "between must be (low, high) in that order, each a column's name, a number, or None for "
         f"one open end; or 'cells', if the cells hold ranges such as <5. Got {between!r:.80}."

@@ -176,10 +176,8 @@ class IncompleteTable:
         """Compute the gaps of the derived columns in some completed rows, in place."""
         codebook = self.codebook
         for name, own in ((n, own) for n, own in codebook.derived.items() if n in self.spans):
-            j, inputs = (
-                self.names.index(name),
-                {n: values[:, self.names.index(n)] for n in own.inputs},
-            )
+            j = self.names.index(name)
+            inputs = {n: values[:, self.names.index(n)] for n in own.inputs}
             cells = own.cells(own.result(inputs, codebook.variables), rounded=rounded)
             if own.is_lookup and name not in codebook.computed:  # for levels never seen with one
                 cells = np.where(np.isnan(cells), values[:, j], cells)

@@ -46,7 +46,7 @@ def dtypes_to_restore(given: pd.DataFrame, table: pd.DataFrame) -> dict[Hashable
     """The user's dtypes, but for text that was read as numbers and ranges."""
     added = [name for name in table if name not in given]
     read = [name for name in given if added and end_columns(name)[0] in added]
-    return dict(given.dtypes) | dict(table.dtypes[read + added])
+    return dict(given.dtypes.items()) | {name: table[name].dtype for name in read + added}
 
 
 def followed_up(column: pd.Series) -> Flags:

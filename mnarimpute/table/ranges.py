@@ -126,7 +126,7 @@ def with_written_ranges(table: pd.DataFrame, name: Hashable) -> None:
         cell.strip() if isinstance(cell, str) else str(cell).replace(".", mark) for cell in distinct
     ]
     written = read_written(texts, mark)
-    for k in np.flatnonzero(np.isnan(written).all(axis=0)):
+    for k in np.flatnonzero(np.isnan(written).all(axis=0)).tolist():
         if texts[k] and texts[k] not in GAPS:
             raise DataError(
                 f"Column {name!r} holds {texts[k]!r:.80}, which is neither a number nor a range "

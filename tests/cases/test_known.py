@@ -122,6 +122,21 @@ def test_bands_and_regions_are_found_and_kept(rng):
     assert_frame_equal(stacked(fitted(data, **fit.decisions())), table)
 
 
+def test_found_formulas_read_as_their_author_wrote_them(rng):
+    full = people(rng)[["height", "weight", "bmi"]]
+    full = full.assign(bmi=np.floor(100 * full.bmi) / 100, short=full.height < 165)
+    notes = mi.inspect(blanked(full, weight=range(9), height=range(9))).summary().notes
+    assert "from 10000 * weight / height^2 (found)" in notes["bmi"]  # it was cut short
+    assert "from height < 165 (found)" in notes["short"]
+
+
+def test_a_multiple_of_a_column_with_ranges_follows_it(rng):
+    data = brackets(rng, 300)[0].eval("income = income / 100")
+    data = data.assign(low=data.low / 100, high=data.high / 100, yearly=(52 * data.income).round())
+    table = stacked(fitted(data, columns={"income": mi.Column(between=("low", "high"))}))
+    assert (table.yearly - 52 * table.income).abs().max() <= 0.5 + 1e-9
+
+
 def test_nothing_is_found_by_chance_in_small_tables():
     for seed in range(24):
         rng = np.random.default_rng(seed)
@@ -250,16 +265,7 @@ def test_ranges_in_a_file_are_read_as_the_error_suggests(rng, tmp_path):
         read_table(file)
     with pytest.raises(mi.DoubtError, match="between='cells'"):
         fitted(read_table(file, text=["level"]))
-    options = [
-        "--between",
-        "level=cells",
-        "--derived",
-        "double=2.5 * x",
-        "--sweeps",
-        "20",
-        "--m",
-        "2",
-    ]
+    options = ["--between=level=cells", "--derived=double=2.5 * x", "--sweeps=20", "--m=2"]
     assert not main(["run", str(file), *options, "--out", str(tmp_path / "out")])
     assert 'between = "cells"' in (tmp_path / "out" / "study.toml").read_text()
     assert "derived from 2.5 * x" in (tmp_path / "out" / "report.html").read_text()

@@ -24,12 +24,8 @@ def brackets(rng, n=500):
     x = rng.normal(size=n)
     logs = 10.8 + 0.4 * x + 0.55 * rng.normal(size=n)
     full = pd.DataFrame({"x": x, "income": np.exp(logs).round()})
-    coarse = (
-        rng.random(n)
-        < np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.7])[
-            place := EDGES.searchsorted(full.income, "right") - 1
-        ]
-    )
+    place = EDGES.searchsorted(full.income, "right") - 1
+    coarse = rng.random(n) < np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.7])[place]
     high = np.where(coarse & (place < 5), EDGES[place + 1], np.nan)
     ends = {"low": np.where(coarse, EDGES[place], np.nan), "high": high}
     return full.assign(income=full.income.mask(coarse), **ends), full
@@ -56,6 +52,7 @@ def one_repeat(rng):
                 "Design": design,
                 "Estimand": term,
                 "error": own.estimate - truth,
+                "change": own.estimate - before.estimate,
                 "std_error": own.std_error,
                 "covered": own.lower <= truth <= own.upper,
                 "full": before.lower <= truth <= before.upper,
@@ -67,6 +64,7 @@ def main():
     means = results.groupby(["Design", "Estimand"], sort=False).mean()
     table = {
         "Bias in standard errors": means.error / means.std_error,
+        "Change from the full data, in standard errors": means.change / means.std_error,
         "Coverage": means.covered,
         "Coverage with the full data": means.full,
     }

@@ -4,7 +4,7 @@ The keys of `Design` and `Column` are their public arguments.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -152,4 +152,4 @@ def _rule_entry(rule: Rule) -> Entry:
 
 def _rule(entry: Entry) -> Rule:
     rest = (entry[key] for key in ("total", "slack", "found", "denominator", "smallest"))
-    return Rule(entry["text"], *entry["form"], *rest, clause=entry.get("clause", -1))
+    return replace(Rule(entry["text"], *entry["form"], *rest), clause=entry.get("clause", -1))

@@ -73,7 +73,8 @@ class Derivation:
             room = self.step / 2 * (1 - 1e-6) + 1e-12 * np.abs(cells)
             return cells - room, cells + room
         ends = pd.Series(list(self.levels)).groupby(np.array([*self.levels.values()]))
-        return ends.min().reindex(cells).to_numpy(), ends.max().reindex(cells).to_numpy()
+        low, high = (np.asarray(own.reindex(cells), float) for own in (ends.min(), ends.max()))
+        return low, high
 
     def allowance(self, numbers: Numbers, variables: Variables, step: float) -> Floats:
         """By how much rounding of the inputs, and a `step` in the column, can part the two."""

@@ -160,7 +160,7 @@ def _declared_limits(declared: Declarations, data: pd.DataFrame) -> Iterator[Lim
         for upper, end in enumerate(column.ends(name)):
             if end is not None and end not in (np.inf, -np.inf):
                 if (limit := Limit(name, end, bool(upper))).source is not None:
-                    require_columns([end], data.columns.drop(name), f"between= of {name!r}")
+                    require_columns([end], data.columns.drop([name]), f"between= of {name!r}")
                 yield limit
 
 
