@@ -87,12 +87,15 @@ class System:
             return start
         low, high, a = ((own[size > 0].T / size[size > 0]).T for own in (low, high, a))
         unit, sizes = np.eye(count), np.abs(start[free]) + np.abs(start[free]).mean() / 10 + 1e-9
+        # The solver can miss a solution if a whole number's limits are fractions.
+        lower = np.where(edits.whole, np.ceil(self.lower - 1e-9), self.lower)
+        upper = np.where(edits.whole, np.floor(self.upper + 1e-9), self.upper)
         found = milp(
             np.r_[np.zeros(count), np.tile(sizes.min() / sizes * (target is not None), 2)],
             integrality=np.r_[edits.whole[free], np.zeros(2 * count)],
             bounds=Bounds(
-                np.r_[self.lower[free], np.zeros(2 * count)],
-                np.r_[self.upper[free], np.full(2 * count, np.inf)],
+                np.r_[lower[free], np.zeros(2 * count)],
+                np.r_[upper[free], np.full(2 * count, np.inf)],
             ),
             constraints=(
                 np.vstack([np.pad(a, ((0, 0), (0, 2 * count))), np.hstack([unit, -unit, unit])]),

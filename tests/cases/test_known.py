@@ -347,7 +347,8 @@ def test_rows_with_far_solutions_are_imputed_and_one_with_none_is_listed(rng):
         assert (table.wages <= table.costs).drop(2).all()
 
 
-@pytest.mark.parametrize("seed", range(6))
+# The last has one solution, at a whole number whose limits are fractions.
+@pytest.mark.parametrize("seed", [*range(6), [2024, 1411]], ids=str)
 def test_random_rule_systems(seed):
     assert rule_systems.imputes_validly(np.random.default_rng(seed))
     assert rule_systems.is_named(np.random.default_rng(seed))
