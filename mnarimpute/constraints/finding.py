@@ -99,9 +99,10 @@ def codebook_and_rules(
     observed = {name: variables[name].numbers(asked[name]) for name in _in_formulas(derived)}
     computed = [name for name in derived if not is_modelled(name, derived, observed, variables)]
     variables |= {n: unbounded(variables[n], derived[n], declared.column(n)) for n in computed}
-    # A column whose size is read may not be taken for a list of codes.
+    # A column whose size is read keeps its numbers, which as a list of codes it would lose.
     sized = [*_in_formulas(derived), *(name for edit in edits for name in edit.quantities)]
-    ordered = [n for n in sized if n in imputed and variables[n].labels is None]
+    at_risk = (n for n in sized if n in imputed or variables[n].kind in ("binary", "constant"))
+    ordered = [name for name in at_risk if variables[name].labels is None]
     codebook = codebook_of(
         asked, variables, _ruled(rules) + ordered, filters, computed, declared, roles
     )

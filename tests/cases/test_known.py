@@ -137,6 +137,19 @@ def test_a_multiple_of_a_column_with_ranges_follows_it(rng):
     assert (table.yearly - 52 * table.income).abs().max() <= 0.5 + 1e-9
 
 
+@pytest.mark.parametrize("by", [None, "region", "band"])
+def test_complete_flags_in_any_codes_hold_their_inputs_also_in_groups(rng, by):
+    town, pay = rng.integers(12, size=400), rng.lognormal(3, 0.5, 400).round(1)
+    full = pd.DataFrame({"town": town, "region": 7 + town % 2, "pay": pay, "band": 2 - (pay < 20)})
+    data = blanked(full, town=range(80), pay=range(40, 140))
+    options = {"columns": {"town": mi.Column("nominal")}, **SHORT}
+    fit = mi.fit_groups(data, by, **options) if by else mi.fit(data, **options)
+    assert by or fit.violations().empty
+    table = stacked(fit)
+    assert (table.region == 7 + table.town % 2).all()
+    assert (table.band == 2 - (table.pay < 20)).all()
+
+
 def test_nothing_is_found_by_chance_in_small_tables():
     for seed in range(24):
         rng = np.random.default_rng(seed)

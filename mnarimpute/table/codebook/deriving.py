@@ -59,11 +59,14 @@ def with_computed_values(data: pd.DataFrame, derived: Derivations) -> pd.DataFra
     filled = data.copy(deep=False) if derived else data
     for name, own in derived.items():
         column = data[name]
-        if column.nunique() < 2 and converts_to_numbers(column):
+        lookup = own.is_bare and column.count()  # its one value is a label for its input's levels
+        if column.nunique() < 2 and converts_to_numbers(column) and not lookup:
             computed = own.formula.series(filled)
             values = computed.cat.codes.where(computed.notna()) if own.formula.edges else computed
             if not converts_to_numbers(values) or not values.count():
                 raise DataError(f"Column {name!r} cannot be computed as {own.text} in any row.")
+            if np.any(np.abs(as_numbers(values) - as_numbers(column)) >= 1):  # it has other codes
+                continue
             numbers = np.where(column.isna(), as_numbers(values), as_numbers(column))
             numbers[np.isinf(numbers)] = np.nan
             boolean = pd.api.types.infer_dtype(column) == "boolean"
