@@ -31,6 +31,7 @@ nav:
       - how-to/read-a-file.md
       - how-to/describe-columns.md
       - Keep edit rules: how-to/keep-edit-rules.md
+      - Use formulas and ranges: how-to/use-known-values.md
       - how-to/choose-covariates.md
       - how-to/keep-relations.md
       - how-to/check-the-fit.md
@@ -52,6 +53,7 @@ nav:
       - specification/columns.md
       - specification/expressions.md
       - specification/rules.md
+      - Formulas and ranges: specification/known-values.md
       - Screening and propensity: specification/screening.md
       - specification/estimates.md
       - specification/weights.md
@@ -69,6 +71,7 @@ nav:
       - validation/accuracy.md
       - validation/scenarios.md
       - validation/follow-up.md
+      - Ranges, formulas and rules: validation/known-values.md
       - Screening and propensity: validation/screening.md
       - validation/correctness.md
       - validation/performance.md

@@ -1,13 +1,17 @@
-"""Derived columns and edit rules on two real tables, with nothing declared about the columns.
+"""Derived columns and edit rules on two real tables, and the cost of searching for formulas.
 
 python -m tests.studies.known_tables nhanes_2015_design.csv sbs2000.csv
 """
 
+import time
 import warnings
+from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 
 import mnarimpute as mi
+from mnarimpute.constraints import finding
 from tests.studies import harness
 
 BODY = ["bmxwt", "bmxht", "bmxbmi", "bmxwaist"]
@@ -57,11 +61,27 @@ def retailers(data):
         }
 
 
+def search_costs(rng):
+    """With few gaps, most rows are complete, and the search for products costs the most."""
+    for rows, columns, kind in ((2000, 100, "numbers"), (2200, 36, "five-point items")):
+        values = rng.normal(size=(rows, 3)) @ rng.normal(size=(3, columns)) / 2
+        values += rng.normal(size=values.shape)
+        values = values if kind == "numbers" else np.clip(values + 3, 1, 5).round()
+        data = pd.DataFrame(values).add_prefix("v").mask(rng.random(values.shape) < 0.01)
+        with patch.object(finding, "_with_found", wraps=finding._with_found) as search:
+            mi.inspect(data)
+        start = time.process_time()
+        found = finding._with_found(*search.call_args.args)
+        seconds = time.process_time() - start
+        yield {"Table": f"{rows:,} by {columns} {kind}", "Seconds": seconds, "Found": len(found)}
+
+
 def main():
     nhanes, sbs = map(pd.read_csv, harness.options(__doc__, 0, tables={"nargs": "+"}).tables)
     with warnings.catch_warnings(action="ignore", category=mi.MnarImputeWarning):
         harness.show("Body mass index", pd.DataFrame(body_measures(nhanes)))
         harness.show("Retailers", pd.DataFrame(retailers(sbs)))
+        harness.show("The search", pd.DataFrame(search_costs(np.random.default_rng(1))))
 
 
 if __name__ == "__main__":
