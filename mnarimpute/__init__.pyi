@@ -37,6 +37,9 @@ from .inference import estimate as estimate
 from .inference import pool as pool
 from .mixture.prior import Prior as Prior
 from .scenarios import MAR as MAR
+from .scenarios import Known as Known
+from .scenarios import Like as Like
+from .scenarios import Proxy as Proxy
 from .scenarios import Reweight as Reweight
 from .scenarios import Scale as Scale
 from .scenarios import Shift as Shift
@@ -47,9 +50,12 @@ from .sensitivity import calibration as calibration
 from .sensitivity import compare as compare
 from .sensitivity import flags as flags
 from .sensitivity import match as match
+from .sensitivity import proxy_index as proxy_index
+from .sensitivity import r_indicator as r_indicator
 from .sensitivity import sweep as sweep
 from .sensitivity import tipping_grid as tipping_grid
 from .sensitivity import tipping_point as tipping_point
+from .sensitivity import worst_case as worst_case
 from .sensitivity.tabulating import tabulate as tabulate
 from .table.column import Column as Column
 from .table.files import read_table as read_table

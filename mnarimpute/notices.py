@@ -110,6 +110,10 @@ _SCENARIO = {
     "blunt top": "{scenario} does much less than it says: rank {rank} alone holds {weight:.0%} of "
     "the mass, and weights cannot favour part of a component. Use Tilt, or make more components "
     "with Prior.fixed_covariance().",
+    "weak proxy": "The other columns predict {column!r} too weakly for the proxy model to be "
+    "trusted: the correlation is {r:.2f}, and it should be {enough} or more. Add covariates that "
+    "predict it, or take the scenario from other evidence.",
+    "finding": "{sentence}",
     "thin tail": "This scenario leans on a thin tail: {count:.0%} of the imputed values of "
     "{column!r}, and {size:.0%} of their sum, lie where at most {few} answers do, at the {side} "
     "values. The data say little there, so the true change may be larger than shown. Scale and "

@@ -106,7 +106,10 @@ def show_estimates(pooled: pd.DataFrame) -> None:
             ([row["scenario"], row["term"], with_interval(row)] for _, row in others.iterrows()),
             words=2,
         )
-        _show_caveats(pooled, effects_among(pooled.attrs.get("warnings", [])))
+        _show_caveats(
+            pooled,
+            [*effects_among(pooled.attrs.get("warnings", [])), *pooled.attrs.get("findings", [])],
+        )
 
 
 def show_tabulation(table: pd.DataFrame) -> None:

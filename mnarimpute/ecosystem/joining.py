@@ -17,7 +17,9 @@ from mnarimpute.imputation.fitted import Fit, require_affordable
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.jobs import thread_count
 from mnarimpute.notices import Notice, Quote, notice
+from mnarimpute.scenarios.evidence import Known, Like, Proxy
 from mnarimpute.scenarios.kinds import MAR, Reweight, Scenario, Tilt
+from mnarimpute.scenarios.proxy import is_yes_no
 from mnarimpute.scenarios.targets import Target, position, require_reached
 from mnarimpute.streams import resolve_seed, stream
 from mnarimpute.table.incomplete import IncompleteTable
@@ -106,6 +108,13 @@ def impute_parts(
     """Each group draws under the weightings; shifts and scalings then act on the whole table."""
     table, threads = whole.incomplete, thread_count(whole.threads)
     require_affordable(m, table)
+    for own in scenarios:
+        names = own.columns if isinstance(own, Proxy) else []
+        variables = (table.variables[position(own, name, table)] for name in names)
+        if isinstance(own, Known | Like) or any(map(is_yes_no, variables)):
+            raise ScenarioError(
+                f"{own!r} needs one model of the whole table. Fit it without groups."
+            )
     weightings = [
         (_with_plain_mask(s, whole.constraints), _rows_touched(s, whole.constraints))
         for s in scenarios
@@ -133,15 +142,12 @@ def impute_parts(
     moves = [s for s in scenarios if not isinstance(s, Tilt | Reweight)]
     keys = stream(seed, "moves").integers(2**62, size=m).tolist()
     start = Base([Draw(None, key, np.empty(0)) for key in keys], cells)
-    cells, moved, effects = Departures(moves, whole.predictive, seed).apply(start, threads)
-    made = (
-        cells,
-        under_mar,
-        reached | moved,
-        first_of(notices) + effects,
-        whole.model.encoding.distance,
-    )
-    return Imputations(table, whole.design, scenarios, seed, *made)
+    made: Any = cells, under_mar, reached, [], whole.model.encoding.distance
+    weighted = Imputations(table, whole.design, scenarios, seed, *made)
+    departures = Departures(moves, whole.predictive, seed, weighted, whole.design)
+    cells, moved, effects = departures.apply(start, threads)
+    said: Any = {"warnings": first_of(notices) + effects, "findings": departures.findings()}
+    return replace(weighted, cells=cells, reached=reached | moved, **said)
 
 
 def _rows_touched(scenario: Tilt | Reweight, constraints: Constraints) -> Flags:

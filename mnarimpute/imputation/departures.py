@@ -7,14 +7,23 @@ import numpy as np
 
 from mnarimpute.arrays import Flags, Floats, Ints, distinct_rows
 from mnarimpute.candidates import Candidates, Draw, Predictive
+from mnarimpute.errors import ScenarioError
 from mnarimpute.imputation.accepting import Base
+from mnarimpute.inference import Design
+from mnarimpute.inference.known import KnownValue
+from mnarimpute.inference.samples import Samples
+from mnarimpute.inference.tables import Tables
 from mnarimpute.jobs import run_jobs
 from mnarimpute.notices import Notice
 from mnarimpute.scenarios.effects import Effects, not_as_typed
+from mnarimpute.scenarios.evidence import Proxy, all_known
 from mnarimpute.scenarios.kinds import Reweight, Scale, Scenario, Shift, Tilt, describe
+from mnarimpute.scenarios.margins import MarginSet
 from mnarimpute.scenarios.moves import Move
+from mnarimpute.scenarios.proxy import ProxyDeparture
 from mnarimpute.scenarios.resampling import Resampler, Weighting, product
 from mnarimpute.scenarios.reweighting import Reweighting, blunt_top, out_of_reach
+from mnarimpute.scenarios.solving import Solver
 from mnarimpute.scenarios.tails import thin_tails
 from mnarimpute.scenarios.targets import Target, require_reached
 from mnarimpute.scenarios.tilting import Tilting
@@ -48,21 +57,61 @@ class Tally(NamedTuple):
 
 
 class Departures:
-    """Weightings come first and jointly; then shifts and scalings, in their order."""
+    """Weightings come first and jointly; then shifts and scalings, in their order.
 
-    def __init__(self, scenarios: list[Scenario], predictive: Predictive, seed: int) -> None:
-        """The `seed` fixes the draws of uncertain parameters."""
+    Known values are solved for around both, so that they hold in the cells returned.
+    """
+
+    def __init__(
+        self,
+        scenarios: list[Scenario],
+        predictive: Predictive,
+        seed: int,
+        under_mar: Tables | None = None,
+        design: Design | None = None,
+    ) -> None:
+        """The `seed` fixes uncertain parameters. `Known` and `Proxy` need the last two."""
         self.scenarios, self.predictive, self.seed = scenarios, predictive, seed
         self.constraints, self.table = predictive.constraints, predictive.constraints.table
-        self.weightings = [
-            Tilting(s, predictive) if isinstance(s, Tilt) else Reweighting(s, predictive)
-            for s in scenarios
-            if isinstance(s, Tilt | Reweight)
-        ]
-        self.moves = [Move(s, self.constraints) for s in scenarios if isinstance(s, Shift | Scale)]
+        self.weightings: list[Tilting | Reweighting] = []
+        self.moves: list[Move] = []
+        self.proxies: dict[Any, ProxyDeparture] = {}  # by the step that carries each out
+        for scenario in scenarios:
+            if isinstance(scenario, Proxy):
+                assert under_mar is not None
+                sample = Samples(under_mar, design and design.without_replicates())(0)
+                for own in (
+                    ProxyDeparture(scenario, n, predictive, sample) for n in scenario.columns
+                ):
+                    self.proxies[self._add(own.step)] = own
+            elif isinstance(scenario, Tilt | Reweight | Shift | Scale):
+                self._add(scenario)
+        self.solver = None
+        if known := all_known(scenarios):
+            assert under_mar is not None
+            margins = MarginSet(known, under_mar, design)
+            self.solver = Solver(margins, predictive, seed, len(under_mar))
         self.steps: list[Tilting | Reweighting | Move] = [*self.weightings, *self.moves]
-        self._reached = {step: np.zeros_like(self.table.gaps) for step in self.steps}
+        reaching: list[Any] = [*self.steps, *filter(None, [self.solver])]
+        self._reached = {step: np.zeros_like(self.table.gaps) for step in reaching}
         self._effects: dict[Move, dict[int, Effects]] = {move: {} for move in self.moves}
+
+    def _add(self, scenario: Scenario) -> Tilting | Reweighting | Move:
+        if isinstance(scenario, Shift | Scale):
+            self.moves.append(Move(scenario, self.constraints))
+            return self.moves[-1]
+        kind: Any = Tilting if isinstance(scenario, Tilt) else Reweighting
+        self.weightings.append(kind(scenario, self.predictive))
+        return self.weightings[-1]
+
+    @property
+    def known(self) -> list[KnownValue]:
+        return self.solver.margins.known if self.solver else []
+
+    def findings(self) -> list[Notice]:
+        """What the scenarios that were solved for came to, once they have been applied."""
+        solved = [*self.proxies.values(), *filter(None, [self.solver])]
+        return [found for own in solved for found in own.findings()]
 
     def apply(self, base: Base, threads: int) -> tuple[Floats, Flags, list[Notice]]:
         """The cells of every imputation, which of the gaps the scenarios reached, and warnings.
@@ -70,10 +119,12 @@ class Departures:
         Carrying π* to a draw is exact only without covariates. So what the imputations achieve is
         measured, and if they miss π* they are drawn again with the aim corrected.
         """
-        if not self.steps:
+        if not self._reached:
             return base.cells, np.zeros(base.cells.shape[1], bool), []
         cells = np.empty_like(base.cells)
-        if not self.weightings and self.table.gaps.size < WORTH_THREADS:
+        for proxy in self.proxies.values():
+            proxy.prepare(map(self._values, base.cells), base.draws[0])
+        if not (self.weightings or self.solver) and self.table.gaps.size < WORTH_THREADS:
             threads = 1
         for tries_left in reversed(range(TRIES)):
             tallies: list[dict[Reweighting, Tally]] = [{} for _ in cells]
@@ -85,7 +136,7 @@ class Departures:
                     raise out_of_reach(step.scenario, tally.achieved)
                 step.correct((tally.intended + SLACK / 10) / (tally.achieved + SLACK / 10))
         for own, reached in self._reached.items():
-            require_reached(own.scenario, reached, self.table)
+            require_reached(self._stated(own), reached, self.table)
         gaps = np.any(list(self._reached.values()), axis=0).T[self.table.gaps.T]
         return cells, gaps, list(self._warnings(cells, base.cells))
 
@@ -93,10 +144,21 @@ class Departures:
         for step in self.weightings:
             if isinstance(step, Reweighting):
                 yield from blunt_top(step.scenario, step.reference.weights)
-        if self.weightings:
+        if self.weightings or self.solver:
             yield from thin_tails(self.table, cells, under_mar)
         for move, effects in self._effects.items():
-            yield from not_as_typed(move.scenario, [effects[t] for t in range(len(cells))])
+            if move not in self.proxies:
+                yield from not_as_typed(move.scenario, [effects[t] for t in range(len(cells))])
+        for proxy in self.proxies.values():
+            yield from proxy.warnings()
+
+    def _stated(self, step: Any) -> Any:
+        return self.proxies[step].stated if step in self.proxies else step.scenario
+
+    def _values(self, cells: Floats) -> Floats:
+        values = self.constraints.given.copy()
+        values.T[self.table.gaps.T] = cells
+        return values
 
     def _job(
         self, base: Base, t: int, cells: Floats, tallies: dict[Reweighting, Tally]
@@ -105,22 +167,51 @@ class Departures:
         m, gaps = len(base.draws), self.table.gaps.T
         nests = nest_count(self.scenarios, m) or 1
         uniforms = nest_uniforms(self.seed, t * nests // m, nests)
-        drawn: dict[Any, Any] = {step: step.scenario.drawn(uniforms) for step in self.steps}
-        draw, values = base.draws[t], self.constraints.given.copy()
-        values.T[gaps] = base.cells[t]
+        drawn: dict[Any, Any] = {}
+        phis: dict[int, Proxy] = {}  # the items of one `Proxy` share its draw
+        for step in self.steps:
+            if (proxy := self.proxies.get(step)) is None:
+                drawn[step] = step.scenario.drawn(uniforms)
+                continue
+            if id(proxy.scenario) not in phis:
+                phis[id(proxy.scenario)] = proxy.scenario.drawn(uniforms)
+            drawn[step] = proxy.resolved(phis[id(proxy.scenario)], self.seed, t)
+        draw, values, parts = base.draws[t], self._values(base.cells[t]), list[Weighting]()
         if self.weightings:
-            tallies |= self._weigh(drawn, draw, values, uniforms)
-        for move in self.moves:
-            reached, self._effects[move][t] = move.apply(drawn[move], values, draw.key)
-            np.copyto(self._reached[move], True, where=reached)  # safe among threads, unlike |=
-        cells[:] = values.T[gaps]
+            tallies |= self._weigh(drawn, draw, values, uniforms, parts)
+        if self.solver:
+
+            def finish(own: Floats) -> Floats:
+                moved = self._moved(drawn, own.copy(), draw.key, t).T[gaps]
+                return self._values(self.table.shared_in_clusters(moved[None])[0])
+
+            rows = self.solver.apply(t, draw, values, parts, finish)
+            np.copyto(self._reached[self.solver], True, where=self.constraints.free & rows[:, None])
+            tallies.clear()  # a joint weighting is meant to move π* on
+        cells[:] = self._moved(drawn, values, draw.key, t).T[gaps]
         yield 1
 
+    def _moved(self, drawn: dict[Any, Any], values: Floats, key: int, t: int) -> Floats:
+        for move in self.moves:
+            try:
+                reached, self._effects[move][t] = move.apply(drawn[move], values, key)
+            except ScenarioError:
+                if move not in self.proxies:
+                    raise
+                raise self.proxies[move].out_of_reach() from None
+            np.copyto(self._reached[move], True, where=reached)  # safe among threads, unlike |=
+        return values
+
     def _weigh(
-        self, drawn: dict[Any, Any], draw: Draw, values: Floats, uniforms: Iterator[float]
+        self,
+        drawn: dict[Any, Any],
+        draw: Draw,
+        values: Floats,
+        uniforms: Iterator[float],
+        parts: list[Weighting],
     ) -> dict[Reweighting, Tally]:
-        """Replace MAR values with draws under all the weightings that apply to each row."""
-        parts, targeted = [], []
+        """Replace MAR values with draws under all the weightings, which are added to `parts`."""
+        targeted = []
         for step in self.weightings:
             groups = np.where(step.open, step.target.groups(values), -1)
             if not (rows := groups >= 0).any():

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from mnarimpute.candidates import Predictive, Ranked
@@ -24,7 +25,9 @@ from mnarimpute.mcmc import Schedule
 from mnarimpute.mixture import Model, PosteriorPredictive, refit_model
 from mnarimpute.mixture.prior import Prior
 from mnarimpute.notices import Notice, warn
+from mnarimpute.scenarios.evidence import Like
 from mnarimpute.scenarios.kinds import MAR, Scenario, as_list
+from mnarimpute.scenarios.resembling import Resembling, supposed
 from mnarimpute.streams import Seed, resolve_seed
 from mnarimpute.table.codebook.book import Codebook
 from mnarimpute.table.codebook.declarations import Declarations
@@ -144,19 +147,29 @@ class Fit:
         scenarios, seed = as_list(scenario), resolve_seed(rng)
         require_affordable(m, self.incomplete)
         require_choice("draws", draws, ["all", "best"])
-        departures, base = Departures(scenarios, self.predictive, seed), self.base(m, seed, draws)
-        cells, reached, notices = departures.apply(base, thread_count(self.threads))
+        table, encoding, base = self.incomplete, self.model.encoding, self.base(m, seed, draws)
+        cells, reached = table.shared_in_clusters(base.cells), np.zeros(base.cells.shape[1], bool)
+        drawn: Any = cells, cells, reached, [], encoding.distance, encoding.lacks
+        under_mar = Imputations(table, self.design, [], seed, *drawn)
+        predictive: Any = self.predictive
+        if groups := [own for own in scenarios if isinstance(own, Like)]:
+            other, resembling = supposed(groups, self.constraints, seed)
+            like = replace(self, constraints=replace(self.constraints, table=other))
+            predictive = Resembling(like.predictive, self.constraints)
+            base, reached = like.base(m, seed, draws), resembling.T[table.gaps.T]
+        departures = Departures(scenarios, predictive, seed, under_mar, self.design)
+        cells, moved, notices = departures.apply(base, thread_count(self.threads))
+        findings = departures.findings()
         warn(*notices)
-        cells, under_mar = map(self.incomplete.shared_in_clusters, (cells, base.cells))
-        drawn = (
-            cells,
+        return replace(
             under_mar,
-            reached,
-            notices,
-            self.model.encoding.distance,
-            self.model.encoding.lacks,
+            scenarios=scenarios,
+            cells=table.shared_in_clusters(cells),
+            reached=reached | moved,
+            warnings=notices,
+            findings=findings,
+            known=departures.known,
         )
-        return Imputations(self.incomplete, self.design, scenarios, seed, *drawn)
 
     def save(self, path: str | Path) -> None:
         """Write the fit, its table included, to one file that `mnarimpute.load` reads."""

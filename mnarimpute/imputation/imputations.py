@@ -18,6 +18,7 @@ from mnarimpute.imputation.departures import nest_count
 from mnarimpute.inference import Analysis, Design, Estimates, analyse, combine
 from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.inference.joint import joint_test
+from mnarimpute.inference.known import KnownValue
 from mnarimpute.inference.pooling import mechanism_share, pooled_covariance
 from mnarimpute.inference.samples import Samples
 from mnarimpute.notices import Notice, warn
@@ -44,6 +45,8 @@ class Imputations(Sequence[pd.DataFrame]):
     warnings: list[Notice]
     distance: Distance
     lacks: Lacks | None = None  # what the model cannot keep, where that is known
+    findings: Sequence[Notice] = ()  # what a scenario that was solved for says of nonrespondents
+    known: Sequence[KnownValue] = ()
 
     @classmethod
     def from_tables(
@@ -93,10 +96,12 @@ class Imputations(Sequence[pd.DataFrame]):
         return (
             f"<{len(self)} imputations of {self.cells.shape[1]:,} cells in "
             f"{len(self.incomplete.data):,} rows, under {describe(self.scenarios)}>"
-        )
+        ) + "".join(f"\n{own}" for own in self.findings)
 
     def _repr_html_(self) -> str:
-        return as_html(repr(self), self.achieved(), self.warnings)
+        return as_html(
+            repr(self).partition("\n")[0], self.achieved(), [*self.findings, *self.warnings]
+        )
 
     @property
     def nests(self) -> int | None:
@@ -117,11 +122,15 @@ class Imputations(Sequence[pd.DataFrame]):
         warn(*self.caveats(estimand, table))
         return table
 
+    def estimates(self, estimand: Analysis) -> Estimates:
+        # Those of each completed table.
+        return analyse(self, estimand, self.design, self.known)
+
     def combined(
         self, estimand: Analysis, rule: str | None = None, level: float = 0.95
     ) -> pd.DataFrame:
         # `pool` without its caveats, which many scenarios on one fit need only once.
-        estimates, rule = analyse(self, estimand, self.design), rule or self._rule
+        estimates, rule = self.estimates(estimand), rule or self._rule
         table = self.combine_estimates(estimates, rule=rule, level=level)
         if self.nests and rule == "nested":
             shares = self._mechanism_variance(estimand, estimates) / table["std_error"] ** 2
@@ -137,12 +146,12 @@ class Imputations(Sequence[pd.DataFrame]):
 
     def covariance(self, estimand: Analysis) -> pd.DataFrame:
         """The covariance matrix of the pooled estimates."""
-        estimates = analyse(self, estimand, self.design)
+        estimates = self.estimates(estimand)
         return pooled_covariance(estimates, rule=self._rule, nests=self.nests)
 
     def test(self, estimand: Analysis, hypothesis: str | Sequence[Hashable]) -> pd.Series:
         """The joint test D1 that some terms are all zero, or of constraints like "x1 = x2"."""
-        return joint_test(analyse(self, estimand, self.design), hypothesis, nests=self.nests)
+        return joint_test(self.estimates(estimand), hypothesis, nests=self.nests)
 
     def achieved(self) -> pd.DataFrame:
         """What the scenario did to each imputed column, in its units and without design weights.
@@ -233,7 +242,7 @@ class Imputations(Sequence[pd.DataFrame]):
         if self.nests is None or self.nests == len(self):
             return pd.Series(np.nan, estimates.index)
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # given just before
-            start = analyse(replace(self, cells=self.under_mar), estimand, self.design)
+            start = replace(self, cells=self.under_mar).estimates(estimand)
             before = pd.DataFrame(start.values, columns=start.index).reindex(
                 columns=estimates.index
             )

@@ -12,9 +12,10 @@ import pandas as pd
 from mnarimpute.arrays import Floats
 from mnarimpute.errors import SettingError, require_type
 from mnarimpute.inference.design import Design, as_names
-from mnarimpute.inference.domains import Domains
+from mnarimpute.inference.domains import DomainRows, Domains
 from mnarimpute.inference.estimands import Estimand, Estimator, Linearised
 from mnarimpute.inference.functions import replicated_result, takes_weights
+from mnarimpute.inference.known import KnownValue, given_known
 from mnarimpute.inference.pooling import report_absent, unpooled_table
 from mnarimpute.inference.regression import Regression
 from mnarimpute.inference.results import Estimates, read_result, stack
@@ -27,11 +28,19 @@ from mnarimpute.notices import notice, warn
 Analysis = Estimand | Sequence[Estimand] | Callable[..., Any]
 
 
-def analyse(tables: Tables, estimand: Analysis, design: Design | None = None) -> Estimates:
-    """Estimate on each completed table in turn. A row with a blank cell is outside the domain."""
+def analyse(
+    tables: Tables,
+    estimand: Analysis,
+    design: Design | None = None,
+    known: Sequence[KnownValue] = (),
+) -> Estimates:
+    """Estimate on each completed table in turn. A row with a blank cell is outside the domain.
+
+    Estimands gain from the values that are `known`. The user's function does not.
+    """
     m = len(tables)
     if estimands := estimands_in(estimand):
-        return stack(_results(tables, estimands, Samples(tables, design)), m)
+        return stack(_results(tables, estimands, Samples(tables, design), known), m)
     assert callable(estimand)
     if takes_weights(estimand):
         samples = Samples(tables, design, replicated=True)
@@ -102,22 +111,30 @@ def prepare(
     return estimators
 
 
-def _results(tables: Tables, asked: list[Estimand], samples: Samples) -> Iterator[Estimates]:
+def _results(
+    tables: Tables, asked: list[Estimand], samples: Samples, known: Sequence[KnownValue]
+) -> Iterator[Estimates]:
+    wanted, asked = len(asked), [*asked, *dict.fromkeys(own.term.estimand for own in known)]
     estimators = prepare(tables, asked, samples)
     terms = [own.terms(prefix_of(e, asked)) for e, own in zip(asked, estimators, strict=True)]
-    every_term = tuple(term for own in terms for term in own)
+    every_term, count = tuple(t for own in terms for t in own), sum(map(len, terms[:wanted]))
     require_few_terms(len(every_term), "The list of estimands")
+    known = [own for own in known if own.term in every_term[count:]]
+    places = np.array([every_term.index(own.term, count) for own in known])
 
     doubts: dict[Term, str] = {}
     imputed = any(name in tables.varying for e in asked for name in e.columns(tables.columns))
     for index in range(len(tables)):
         if imputed or samples.vary or index == 0:
             parts = [estimator.compute(index) for estimator in estimators]
-            for part, own in zip(parts, terms, strict=True):
+            for part, own in zip(parts, terms[:wanted], strict=False):
                 for kind, flags in (part.remarks() | part.doubts()).items():
                     doubts |= dict.fromkeys(compress(own, flags), kind)
             result = flatten(every_term, parts, joint_covariance(parts, samples(index)))
             del parts  # their scores are as long as the table
+            if wanted < len(asked):
+                df = DomainRows.everyone(samples(index)).df.item()
+                result = given_known(result, count, known, places, df)
         yield result
     warn(*samples.notices)
     for kind in dict.fromkeys(doubts.values()):

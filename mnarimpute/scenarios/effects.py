@@ -12,6 +12,7 @@ from mnarimpute.phrases import four_digits, level_label
 from mnarimpute.scenarios.kinds import Moving, Scale
 
 NEGLIGIBLE = 0.005  # of the typed change
+_EFFECTS = ("not as typed", "finding")
 
 
 class Effect(NamedTuple):
@@ -64,9 +65,9 @@ def _change(scenario: Moving, group: int, multiple: float) -> str:
 
 
 def effects_among(notices: Iterable[Notice]) -> list[Notice]:
-    """Those that say what a move did, also inside a frame such as a scenario's name."""
+    """Those that say what a scenario did, also inside a frame such as a scenario's name."""
     return [
         own
         for own in notices
-        if isinstance(own, Notice) and own.facts.get("notice", own).kind == "not as typed"
+        if isinstance(own, Notice) and own.facts.get("notice", own).kind in _EFFECTS
     ]

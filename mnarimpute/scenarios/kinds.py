@@ -38,7 +38,7 @@ class Scenario:
 
     def __repr__(self) -> str:
         shown = [
-            _shown(value) if field.default is MISSING else f"{field.name}={_shown(value)}"
+            typed(value) if field.default is MISSING else f"{field.name}={typed(value)}"
             for field in sorted(fields(self), key=lambda field: field.kw_only is True)
             if (value := getattr(self, field.name)) is not field.default
             and not (isinstance(value, str) and value == field.default)
@@ -148,14 +148,25 @@ class Tilt(OnItems):
     """Each unit of `y` multiplies the odds of nonresponse by exp(`gamma`).
 
     With `log=True` the unit is of log y. With `level=` the odds are multiplied where y has that
-    value, such as "yes" or 0. The whole row moves along with y.
+    value, such as "yes" or 0, and with `when=` where a condition such as "y >= 240" holds. The
+    whole row moves along with y.
     """
 
     gamma: Parameter | Mapping[Hashable, Parameter]
     log: bool = False
     _: KW_ONLY
     level: Hashable | None = None
+    when: str | None = None
     parameter = "gamma"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.when, str | None):
+            raise ScenarioError(
+                f"when takes a condition such as 'y >= 240'; got {self.when!r:.80}."
+            )
+        if self.when is not None and (self.log or self.level is not None):
+            raise ScenarioError("when= names what is tilted, so it takes neither log= nor level=.")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -244,14 +255,15 @@ def _require_number(name: str, value: Any, least: float) -> None:
         raise ScenarioError(f"{name} must be a finite number{bound}; got {value!r}.")
 
 
-def _shown(value: Any) -> str:
+def typed(value: Any) -> str:
+    """A setting as it was typed, cut short."""
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key!r}: {_shown(entry)}" for key, entry in value.items()) + "}"
+        return "{" + ", ".join(f"{key!r}: {typed(entry)}" for key, entry in value.items()) + "}"
     if isinstance(value, Distribution) and hasattr(value, "dist"):
         frozen: Any = value
         settings = [
-            *map(_shown, frozen.args),
-            *(f"{k}={_shown(v)}" for k, v in frozen.kwds.items()),
+            *map(typed, frozen.args),
+            *(f"{k}={typed(v)}" for k, v in frozen.kwds.items()),
         ]
         return f"{frozen.dist.name}({', '.join(settings)})"
     if isinstance(value, float):
@@ -260,4 +272,8 @@ def _shown(value: Any) -> str:
         return str(value)
     if isinstance(value, list | tuple) and len(value) > 12:
         return "…"
+    if isinstance(value, tuple) and len(value) == 2:
+        return f"({', '.join(map(typed, value))})"
+    if isinstance(value, pd.Series) and value.dtype != bool and len(value) <= 12:
+        return typed(value.to_dict())
     return repr(value) if isinstance(value, Hashable | list) and not callable(value) else "…"

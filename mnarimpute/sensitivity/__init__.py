@@ -4,6 +4,7 @@ from mnarimpute.sensitivity.calibrating import Calibration, calibration
 from mnarimpute.sensitivity.comparing import BASELINE, compare
 from mnarimpute.sensitivity.flagging import flags
 from mnarimpute.sensitivity.grid import TippingGrid, tipping_grid
+from mnarimpute.sensitivity.indicators import proxy_index, r_indicator, worst_case
 from mnarimpute.sensitivity.matching import match
 from mnarimpute.sensitivity.sweeping import Sweep, sweep
 from mnarimpute.sensitivity.tipping import TippingPoint, tipping_point
@@ -18,7 +19,10 @@ __all__ = [
     "compare",
     "flags",
     "match",
+    "proxy_index",
+    "r_indicator",
     "sweep",
     "tipping_grid",
     "tipping_point",
+    "worst_case",
 ]

@@ -44,7 +44,7 @@ def compare(
     use no imputation: the respondents are weighted up to all rows within each stratum.
     """
     shared, tables, notes = SharedDraws.of(fit, m, rng, groups=True), {}, []
-    stated = named(scenarios)
+    stated, findings = named(scenarios), []
     under_mar = cache(lambda: scenario_rows(shared.impute(MAR()), estimand))
     for name, scenario in stated.items():
         imputations = shared.impute(scenario)
@@ -54,6 +54,7 @@ def compare(
         else:
             tables[name] = under_mar()
         notes += warnings_under(name, imputations.warnings)
+        findings += warnings_under(name, imputations.findings)
         notes += imputations.caveats(estimand, tables[name]) if len(tables) == 1 else []
     idle = not any(own["reached"].any() for own in tables.values())
     if idle and any(map(as_list, stated.values())) and not under_mar()["reached"].any():
@@ -65,7 +66,7 @@ def compare(
             raise SettingError(f"{BASELINE!r} is the baseline's name. Call the scenario another.")
         tables[BASELINE] = baseline_rows(imputations, estimand, next(iter(tables.values())).index)
     table = stacked(tables)
-    table.attrs |= {"seed": shared.seed, "warnings": notes}
+    table.attrs |= {"seed": shared.seed, "warnings": notes, "findings": findings}
     return table
 
 

@@ -4,11 +4,13 @@ import math
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from mnarimpute.scenarios import Scale, Scenario, Shift, Tilt
+from mnarimpute.scenarios import Proxy, Scale, Scenario, Shift, Tilt
+from mnarimpute.scenarios.proxy import is_amount
 from mnarimpute.table.column import CATEGORICAL_KINDS
 from mnarimpute.table.incomplete import IncompleteTable
 
 RUNGS = {-3: -0.5, -2: -0.25, -1: -0.1, 1: 0.1, 2: 0.25, 3: 0.5}  # in SDs, or shares of an amount
+PHIS = (0.5, 1.0)
 ODDS = {1: 1.25, 2: 2.0, 3: 3.0}
 
 
@@ -23,9 +25,7 @@ def ladder(table: IncompleteTable, item: Hashable) -> Iterator[Rung]:
     """Three steps down and three up: in percent, in SDs, or in the odds of one level."""
     variable = table.codebook.variables[item]
     observed = table.observed(item)
-    support, sd = variable.support, float(observed.std())
-    # A percentage of a height or a score says little: zero is far away, or means nothing.
-    amount = support.lower >= 0 and support.upper == math.inf and not 0 < sd < observed.mean() / 2
+    support, sd, amount = variable.support, float(observed.std()), is_amount(table, item)
     for rung, size in RUNGS.items():
         scenario: Scenario
         if variable.kind in ("binary", "nominal"):
@@ -43,3 +43,8 @@ def ladder(table: IncompleteTable, item: Hashable) -> Iterator[Rung]:
         else:
             scenario, name = Shift(item, size * sd), f"{item} {size:+g} SD"
         yield Rung(name, item, rung, scenario)
+
+
+def proxy_rungs(item: Hashable) -> list[Rung]:
+    """The departures that the data suggest. They are beside the ladder, so their rung is 0."""
+    return [Rung(f"{item}: proxy φ = {phi:g}", item, 0, Proxy(item, phi)) for phi in PHIS]

@@ -6,6 +6,7 @@ exponential tilt. Over components that is π*_g ∝ π_g exp(λ m_g), with m_g t
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,10 @@ from mnarimpute.arrays import Floats
 from mnarimpute.candidates import Draw
 from mnarimpute.errors import ScenarioError, SettingError, require_choice, require_finite
 from mnarimpute.imputation.fitted import Fit
-from mnarimpute.inference import Mean, Total
-from mnarimpute.notices import Notice, warn
+from mnarimpute.inference import Estimand, Mean, Total
+from mnarimpute.notices import warn
 from mnarimpute.phrases import four_digits
-from mnarimpute.scenarios import Reweight, Scenario, Tilt
+from mnarimpute.scenarios import Known, Reweight, Scenario, Tilt
 from mnarimpute.scenarios.reweighting import shares
 from mnarimpute.scenarios.targets import position
 from mnarimpute.scenarios.tilting import heavy_tails
@@ -33,44 +34,43 @@ ScenarioFamily = Callable[[float], Scenario]
 
 def match(
     fit: Fit,
-    estimand: Mean | Total,
-    value: float,
+    estimand: Estimand,
+    value: Any,
     *,
     using: str = "auto",
     m: int = 20,
     rng: Seed = None,
 ) -> Scenario:
-    """The scenario nearest to MAR under which a `Mean` or `Total` comes to a known `value`.
+    """The scenario nearest to MAR under which an estimand comes to a known `value`.
 
-    It is a `Reweight` with weights π*, or a `Tilt` where weights cannot reach the value or would
-    lean on a thin tail; `using="weights"` or `"tilt"` asks for one of them. The match is on the
-    draws of this `m` and `rng`, and holds within Monte Carlo error on others.
+    It is `Known({estimand: value})`, checked to be within reach. For a `Mean` or `Total` of all
+    rows, `using="weights"` gives a `Reweight` with weights π* instead, and `"tilt"` a `Tilt`.
+    Those match on the draws of this `m` and `rng`, and do not treat the value as known.
     """
     require_choice("using", using, ["auto", "weights", "tilt"])
-    value, shared = require_finite("value", value), SharedDraws.of(fit, m, rng)
+    shared = SharedDraws.of(fit, m, rng)
+    if using == "auto":
+        warn(*shared.impute(known := Known({estimand: value})).warnings)
+        return known
+    value = require_finite("value", value)
     if not isinstance(estimand, Mean | Total) or estimand.by or estimand.where:
-        raise SettingError(f"match takes a Mean or a Total of all rows; got {estimand!r:.80}.")
+        raise SettingError(
+            f"using={using!r} takes a Mean or a Total of all rows; got {estimand!r:.80}. Leave it "
+            "out."
+        )
     term, _ = term_to_follow(shared, estimand, None)
     column = position(Tilt(estimand.y, 0.0), estimand.y, fit.incomplete)
-    families = {"weights": _weights, "tilt": _tilt}
-    found: list[tuple[Scenario, list[Notice]]] = []
-    reached: list[float] = []
-    for name in families if using == "auto" else [using]:
-        family = families[name](fit, column)
-        path = ScenarioPath(shared, family, estimand, term, 0.95)
-        if (strength := _solve(path, value, reached)) is not None:
-            found.append((family(strength), path.at(strength).warnings))
-            if not found[-1][1]:
-                break
-    if not found:
+    family, reached = (_weights if using == "weights" else _tilt)(fit, column), list[float]()
+    path = ScenarioPath(shared, family, estimand, term, 0.95)
+    if (strength := _solve(path, value, reached)) is None:
         limit = min(reached, key=lambda estimate: abs(estimate - value), default=np.nan)
         raise ScenarioError(
             f"{term} cannot be brought to {four_digits(value)} by favouring values like those "
-            f"seen: the nearest is {four_digits(limit)}. Solve for a Scale or a Shift with "
-            "tipping_point instead."
+            f"seen: the nearest is {four_digits(limit)}. Leave out using=, or solve for a Scale or "
+            "a Shift with tipping_point."
         )
-    warn(*found[-1][1])
-    return found[-1][0]
+    warn(*path.at(strength).warnings)
+    return family(strength)
 
 
 def _solve(path: ScenarioPath, value: float, reached: list[float]) -> float | None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.errors import DataError, ScenarioError
-from mnarimpute.inference import Analysis, Estimates, analyse, combine
+from mnarimpute.inference import Analysis, Estimates, combine
 from mnarimpute.inference.terms import Term
 from mnarimpute.notices import Notice
 from mnarimpute.sensitivity.reach import enters, no_changed_cell, no_imputed_cell
@@ -82,7 +82,7 @@ class ScenarioPath:
     def at(self, k: Hashable) -> Point:
         if k not in self._points:
             imputations = self.shared.impute(self.make_scenario(k))
-            every = analyse(imputations, self.estimand, imputations.design)
+            every = imputations.estimates(self.estimand)
             if self.term not in every.terms:
                 raise ScenarioError(f"At {k}, no row is left to give the term {self.term!r}.")
             own = every.only(self.term)

@@ -42,8 +42,9 @@ def enters(imputations: Imputations, terms: Iterable[Term]) -> list[bool]:
             rows[table.gap_rows(name)[cells[table.spans[name]]]] = True
         return rows & table.in_scope
 
-    # Through calibration, such a cell changes every row's weight.
-    if in_play((imputations.design or Design()).calibration_columns(imputations.columns)).any():
+    # Through calibration or a known value, such a cell changes every estimate.
+    calibrated = (imputations.design or Design()).calibration_columns(imputations.columns)
+    if imputations.known or in_play(calibrated).any():
         return [True for _ in terms]
 
     @cache

@@ -23,7 +23,8 @@ from mnarimpute.sensitivity.comparing import (
     stacked,
     untouched,
 )
-from mnarimpute.sensitivity.ladder import Rung, ladder
+from mnarimpute.sensitivity.indicators import strong_proxies
+from mnarimpute.sensitivity.ladder import Rung, ladder, proxy_rungs
 from mnarimpute.sensitivity.reach import no_changed_cell, no_imputed_cell
 from mnarimpute.sensitivity.shared import SharedDraws, warnings_under
 from mnarimpute.streams import Seed
@@ -38,8 +39,9 @@ class Sweep(Shown):
         table: As from `compare`: "MAR", each rung with the terms that read its item, and
             "respondents only".
         ladder: By scenario name, its `item`, its `rung` from −3 to 3, and the `scenario` itself.
+            The rung of a `Proxy` is 0.
         unreached: Why a rung is out of reach, by its name.
-        effects: What the rungs did that bounds or rules kept from doing as named.
+        effects: What the rungs did, where their names do not say it.
     """
 
     table: pd.DataFrame
@@ -90,6 +92,7 @@ def sweep(
 ) -> Sweep:
     """Move each item's imputations three steps down and three up, and pool at each step.
 
+    An item that the other columns predict well is also taken through `Proxy` at φ = 0.5 and 1.
     The default estimands are each item's mean, with its total if there are weights, or its
     proportions. The default `items` are the imputed columns that the estimand reads.
     """
@@ -107,12 +110,16 @@ def sweep(
         }
         read = read and read | {*_calibrated(fit)}
         chosen = [name for name in under_mar.varying if name in (read or fit.items)]
-    rungs, unreached, notes = [r for item in chosen for r in ladder(fit.incomplete, item)], {}, []
+    strong = strong_proxies(fit, sample_of(under_mar), chosen)
+    rungs = [
+        r for n in chosen for r in (*ladder(fit.incomplete, n), *proxy_rungs(n) * (n in strong))
+    ]
+    unreached, notes = {}, []
     for name, item, _, scenario in rungs:
         try:
             imputations = shared.impute(scenario)
             tables[name] = scenario_rows(imputations, _reading(estimand, item, fit), tables["MAR"])
-            notes += warnings_under(name, imputations.warnings)
+            notes += warnings_under(name, [*imputations.warnings, *imputations.findings])
         except (ScenarioError, DataError) as error:  # a rung can empty a level or a denominator
             unreached[name] = str(error)
     terms, (entered, *moved) = tables["MAR"].index, (t["reached"].any() for t in tables.values())

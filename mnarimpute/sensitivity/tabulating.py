@@ -8,7 +8,7 @@ import pandas as pd
 
 from mnarimpute.errors import SettingError, require_count, require_finite, require_type
 from mnarimpute.imputation.imputations import Imputations
-from mnarimpute.inference import Analysis, analyse
+from mnarimpute.inference import Analysis
 from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.inference.quality import AnswerCounts, footing, simple_variances
 from mnarimpute.inference.samples import Samples
@@ -74,7 +74,7 @@ def _figures(
     imputations: Imputations, estimand: Analysis, level: float
 ) -> tuple[list[Term], pd.DataFrame]:
     asked, design = estimands_in(estimand), imputations.design
-    estimates = analyse(imputations, estimand, design)
+    estimates = imputations.estimates(estimand)
     table = imputations.combine_estimates(estimates, level=level)
     warn(*imputations.caveats(estimand, table))
     samples = Samples(imputations, design and design.without_replicates())

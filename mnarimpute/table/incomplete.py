@@ -113,6 +113,12 @@ class IncompleteTable:
             found[name] = order[np.searchsorted(codes[order], codes)]
         return found
 
+    def supposing(self, data: pd.DataFrame) -> "IncompleteTable":
+        """The same gaps in a table with other values. A gap that has a value there is settled."""
+        table = replace(self, data=data)
+        vars(table).update(_missing=self._missing, answered=self.answered, in_scope=self.in_scope)
+        return table
+
     def with_fitted(self, name: Hashable) -> pd.Series:
         """A column, after that of the fitted table if these rows are new."""
         own = self.data[name] if name in self.data else pd.Series(np.nan, self.data.index)

@@ -1,0 +1,117 @@
+"""`Like`: drawing nonrespondents as if they had the values that mark a reference group."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mnarimpute.arrays import Flags, Floats, Ints
+from mnarimpute.candidates import Candidates, Predictive
+from mnarimpute.constraints.enforcing import Constraints
+from mnarimpute.errors import ScenarioError, require_columns
+from mnarimpute.expressions import Condition
+from mnarimpute.phrases import level_label, suggestion
+from mnarimpute.scenarios.covariates import known_columns, least_squares
+from mnarimpute.scenarios.evidence import Like
+from mnarimpute.scenarios.targets import Target, require_reached
+from mnarimpute.streams import stream
+from mnarimpute.table.incomplete import IncompleteTable
+
+DONORS = 10  # the nearest members of the group, of which one lends its values
+
+
+def supposed(
+    scenarios: Sequence[Like], constraints: Constraints, seed: int
+) -> tuple[IncompleteTable, Flags]:
+    """The table as the model is to see it, and the cells that this reaches."""
+    table = constraints.table
+    data, reached = table.data.copy(), np.zeros_like(constraints.free)
+    for scenario in scenarios:
+        names, group = _group(scenario, constraints)
+        if not (target := Target(scenario, constraints)).fixed:
+            raise ScenarioError(f"In {scenario!r}, where= must read columns that have no gaps.")
+        own = constraints.free & (target.groups(constraints.given) >= 0)[:, None]
+        require_reached(scenario, own, table)
+        rows, source = table.rows[own.any(axis=1)], np.arange(len(data))
+        source[rows] = _donors(table, names, group, rows, stream(seed, "donors"))
+        for name in names:
+            data[name] = data[name].array.take(source)
+        reached |= own
+    return table.supposing(data), reached
+
+
+def _group(scenario: Like, constraints: Constraints) -> tuple[list[Hashable], Flags]:
+    """The columns that mark the group, and its respondents."""
+    table = constraints.table
+    if scenario.among is None:
+        require_columns(names := [scenario.column], table.data.columns, repr(scenario))
+        labels = table.data[scenario.column].astype(object).map(level_label, na_action="ignore")
+        group = (labels == level_label(scenario.value)).to_numpy()
+        hint = suggestion(level_label(scenario.value), labels[table.answered].dropna().unique())
+    else:
+        condition = Condition(scenario.among, table.data.columns)
+        names, group, hint = list(condition.columns), condition.holds(table.data), "Widen it."
+    codebook = table.codebook
+    ruled = {*codebook.ruled, *(n for own in table.conditions.values() for n in own.columns)}
+    for name in names:
+        if name not in (*codebook.numeric, *codebook.nominals) or name == codebook.followup:
+            raise ScenarioError(
+                f"{scenario!r} needs a model that knows how the group differs, and {name!r} is not "
+                "among its columns. Name it among the covariates of the fit."
+            )
+        if name in ruled:
+            raise ScenarioError(
+                f"{scenario!r} cannot suppose another {name!r}, as a rule or a skip depends on it. "
+                "Mark the group in a column of its own."
+            )
+    group = (
+        group & table.answered & table.in_scope & table.data[names].notna().all(axis=1).to_numpy()
+    )
+    if not names or not group.any():
+        raise ScenarioError(f"No respondent is in the group of {scenario!r}. {hint}")
+    return names, group
+
+
+def _donors(
+    table: IncompleteTable,
+    names: list[Hashable],
+    group: Flags,
+    rows: Ints,
+    rng: np.random.Generator,
+) -> Ints:
+    """A member of the group for each row, by predictive mean matching on the other columns."""
+    from scipy.spatial import KDTree
+
+    members = np.flatnonzero(group)
+    codes = [pd.factorize(table.data[name].iloc[members], sort=False)[0] for name in names]
+    if not np.any(codes):
+        return np.full(len(rows), members[0])
+    wanted = np.isin(np.arange(len(group)), rows)
+    x, ones = known_columns(table, wanted, names), np.ones(len(members))
+    marks = (table.column(name)[members] for name in names)
+    slopes = [least_squares(x[members], y / (y.std() or 1), ones).values for y in marks]
+    predicted: Floats = x @ np.transpose(slopes)
+    predicted += 1e-6 * rng.standard_normal(predicted.shape)  # so that ties fall at random
+    count = min(DONORS, len(members))
+    nearest = KDTree(predicted[members]).query(predicted[rows], list(range(1, count + 1)))[1]
+    return members[np.asarray(nearest)[np.arange(len(rows)), rng.integers(count, size=len(rows))]]
+
+
+class Resembling:
+    """The `Predictive` of a supposed table, whose candidates keep their rows' true cells.
+
+    So other scenarios in a list choose their rows and domains by what was observed.
+    """
+
+    def __init__(self, inner: Predictive, constraints: Constraints) -> None:
+        self._inner, self.constraints = inner, constraints
+
+    def candidates(self, *arguments: Any) -> Iterator[Candidates]:
+        gaps, given = self.constraints.table.gaps, self.constraints.given
+        for batch in self._inner.candidates(*arguments):
+            values = np.where(gaps[batch.rows, None], batch.values, given[batch.rows, None])
+            yield batch._replace(values=values)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._inner, name)
