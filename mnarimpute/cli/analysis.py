@@ -12,6 +12,7 @@ from mnarimpute.cli import results, terminal
 from mnarimpute.cli.inputs import Inputs
 from mnarimpute.errors import MnarImputeError
 from mnarimpute.imputation.fitted import Fit
+from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.notices import recording, warn
 from mnarimpute.scenarios.effects import effects_among
 from mnarimpute.sensitivity import TippingPoint, compare, sweep, tipping_point
@@ -74,6 +75,8 @@ def run_study(inputs: Inputs, out: Path, completed: str, force: bool, threads: i
             )
         warn(*notes)
         with terminal.working("Writing the report and the completed data"):
+            shared = SharedDraws.of(fit, m, rng)
+            imputed = {name: shared.impute(own) for name, own in scenarios.items()}
             write_report(
                 fit,
                 folder / "report.html",
@@ -87,8 +90,8 @@ def run_study(inputs: Inputs, out: Path, completed: str, force: bool, threads: i
                 rng=rng,
             )
             holds = _write_results(folder, joined([compared, *swept]), [point for point, _ in tips])
-            holds |= _write_table(folder, fit, study)
-            holds |= _write_data(folder, fit, study, completed)
+            holds |= _write_table(folder, tabulate(imputed, estimands))
+            holds |= _write_data(folder, fit, study, imputed, completed)
     results.show_fit(fit)
     results.show_estimates(compared)
     if swept and len(swept[0].ladder):
@@ -115,10 +118,7 @@ def _write_results(folder: Path, pooled: pd.DataFrame, tips: list[TippingPoint])
     return holds
 
 
-def _write_table(folder: Path, fit: Fit, study: Study) -> dict[str, str]:
-    shared = SharedDraws.of(fit, study.m, study.rng(fit))
-    imputed = {name: shared.impute(own) for name, own in study.scenarios_for(fit).items()}
-    table = tabulate(imputed, study.estimands_for(fit))
+def _write_table(folder: Path, table: pd.DataFrame) -> dict[str, str]:
     for name in ("table.csv", "table.xlsx"):
         write_tabulation(folder / name, table)
     return {
@@ -127,13 +127,13 @@ def _write_table(folder: Path, fit: Fit, study: Study) -> dict[str, str]:
     }
 
 
-def _write_data(folder: Path, fit: Fit, study: Study, suffix: str) -> dict[str, str]:
+def _write_data(
+    folder: Path, fit: Fit, study: Study, imputed: dict[str, Imputations], suffix: str
+) -> dict[str, str]:
     """Write the survey's rows and the study, and say what each file holds."""
-    shared, holds = SharedDraws.of(fit, study.m, study.rng(fit)), {}
-    scenarios = {} if suffix == "none" else study.scenarios_for(fit)
-    for name, scenario in scenarios.items():
-        file = f"{completed_names(scenarios)[name]}.{suffix}"
-        tables = map(shared.impute(scenario).table, range(study.m))
+    holds = {}
+    for name, stem in completed_names(imputed).items() if suffix != "none" else ():
+        file, tables = f"{stem}.{suffix}", map(imputed[name].table, range(study.m))
         layout = "stata" if suffix == "dta" else "mice"
         write_completed(folder / file, fit.data, tables, layout=layout)
         holds[file] = f"The data and {study.m} imputations under {name}"

@@ -216,6 +216,11 @@ class Imputations(Sequence[pd.DataFrame]):
         table.attrs = data.attrs
         return table
 
+    def series(self, index: int, column: Hashable) -> pd.Series:
+        """One completed column."""
+        array, rows = self.incomplete.filled(column, self.cells[index]), self.incomplete.data.index
+        return pd.Series(array, rows, array.dtype, column, copy=False)
+
     def numbers(self, index: int, column: Hashable) -> Floats:
         """One completed numeric column as floats."""
         array = self.incomplete.filled(column, self.cells[index])

@@ -25,6 +25,7 @@ class Tables(Protocol):
     @property
     def varying(self) -> Collection[Hashable]: ...
     def table(self, index: int, columns: Sequence[Hashable] | None = None) -> pd.DataFrame: ...
+    def series(self, index: int, column: Hashable) -> pd.Series: ...
     def numbers(self, index: int, column: Hashable) -> Floats: ...
     def gaps(self, column: Hashable) -> Flags: ...
 
@@ -39,6 +40,9 @@ class Frames(list[pd.DataFrame]):
 
     def table(self, index: int, columns: Sequence[Hashable] | None = None) -> pd.DataFrame:
         return self[index].copy() if columns is None else self[index].loc[:, list(columns)]
+
+    def series(self, index: int, column: Hashable) -> pd.Series:
+        return one_column(self[index], column)
 
     def numbers(self, index: int, column: Hashable) -> Floats:
         return as_numbers(self[index][column])
@@ -110,7 +114,7 @@ class ColumnReader:
 
     def series(self, name: Hashable, index: int) -> pd.Series:
         if self.measure(name) is None:
-            return one_column(self.tables.table(index, [name]), name)
+            return self.tables.series(index, name)
         computed: pd.Series = self._computed(name, index)
         return computed
 
@@ -129,7 +133,7 @@ class ColumnReader:
             ) from None
 
     def blank(self, name: Hashable, index: int) -> Flags:
-        return self.series(name, index).isna().to_numpy()
+        return np.asarray(pd.isna(self.series(name, index).array))
 
     @_kept
     def _computed(self, name: Hashable, index: int) -> pd.Series:

@@ -62,9 +62,13 @@ def all_known(scenarios: Sequence[Scenario]) -> Known | None:
     """The `Known`s of a list as one, since they are solved jointly."""
     if not (parts := [own for own in scenarios if isinstance(own, Known)]):
         return None
-    margins = {estimand: value for own in parts for estimand, value in own.margins.items()}
-    if len(margins) < sum(len(own.margins) for own in parts):
-        raise ScenarioError("An estimand is known twice. Give all its values in one dict.")
+    margins: dict[Estimand, Any] = {}
+    for estimand, value in (pair for own in parts for pair in own.margins.items()):
+        earlier = margins.get(estimand, {})
+        by_level = isinstance(earlier, Mapping) and isinstance(value, Mapping)
+        if estimand in margins and not (by_level and earlier.keys().isdisjoint(value)):
+            raise ScenarioError(f"{_called(estimand)} is known twice. Give each value once.")
+        margins[estimand] = {**earlier, **value} if by_level else value
     if len({(own.rows, repr(own.where)) for own in parts}) > 1:
         raise ScenarioError("Known values are solved jointly, so give all one rows= and where=.")
     return replace(parts[0], margins=margins)

@@ -1,16 +1,25 @@
 """What a scenario that was solved for turned out to say, in a subject expert's terms."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
+from mnarimpute.inference.terms import Term
 from mnarimpute.notices import Notice, Quote, notice
 from mnarimpute.phrases import four_digits
 
 ENOUGH = 2  # times a report's least number of rows, since a mean is compared with MAR's
 
 
-def finding(sentence: str, rows: int) -> Notice:
-    """`rows` is how many nonrespondents it describes."""
-    return notice("finding", sentence=Quote(sentence, rows // ENOUGH, ""))
+def finding(sentence: str, rows: int, term: Term, known: float | None = None) -> Notice:
+    """It describes so many `rows`, and tells of a `term`, which may have a `known` value."""
+    return notice("finding", sentence=Quote(sentence, rows // ENOUGH, ""), term=term, known=known)
+
+
+def facts_of(own: Notice) -> Mapping[str, Any]:
+    """Those of a finding, also inside a frame such as a scenario's name. Other notices have none."""
+    inner = own.facts.get("notice", own) if isinstance(own, Notice) else None
+    return inner.facts if isinstance(inner, Notice) and inner.kind == "finding" else {}
 
 
 def compared(subject: object, now: float, before: float, share: bool, where: str = "") -> str:

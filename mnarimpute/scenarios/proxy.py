@@ -13,6 +13,8 @@ from mnarimpute.candidates import Draw, Predictive
 from mnarimpute.constraints.enforcing import Constraints
 from mnarimpute.constraints.propagation import imputed_parts
 from mnarimpute.errors import ScenarioError
+from mnarimpute.inference import Mean, Proportion
+from mnarimpute.inference.terms import Term
 from mnarimpute.inference.variance import ResolvedDesign
 from mnarimpute.notices import Notice, notice
 from mnarimpute.phrases import level_label
@@ -216,12 +218,16 @@ class ProxyDeparture:
         change = float(np.mean([self.changes[t] for t in sorted(self.changes)]))
         own = self.scenario
         if change and own.by is None and own.where is None and own.rows == "all":
-            variable = self.constraints.table.variables[self.column]
-            subject = self.name
-            if self.proxy.yes_no:
-                subject = f"{self.name} = {level_label(variable.values(self.support.atoms)[-1])}"
+            name: Any = self.name
+            subject, term = str(name), Term.of("mean", str(name), [name])
+            term.estimand = Mean(name)
+            if isinstance(self.step, Tilt):
+                subject = f"{name} = {level_label(self.step.level)}"
+                term = Term.of("proportion", subject, [name], self.step.level)
+                term.estimand = Proportion(name)
             sentence = compared(subject, self.under_mar + change, self.under_mar, self.proxy.yes_no)
-            yield finding(sentence, int(min(self.proxy.answered.sum(), self.proxy.missing.sum())))
+            rows = min(self.proxy.answered.sum(), self.proxy.missing.sum())
+            yield finding(sentence, int(rows), term)
 
     def _by_group(self, amounts: Any) -> Any:
         if self.scenario.by is None:

@@ -64,9 +64,9 @@ class Pool(NamedTuple):
             return np.append((expected - aim) / errors, tilts / PRIOR_SD)
 
         def jacobian(tilts: Floats) -> Floats:
-            chances = self.chances(tilts)[..., None]
-            centred = self.statistics - (chances * self.statistics).sum(axis=1, keepdims=True)
-            slopes = np.tensordot(chances * self.parts, centred, ((0, 1), (0, 1)))
+            chances = self.chances(tilts)[:, None]
+            joint = (chances * self.parts.swapaxes(1, 2) @ self.statistics).sum(axis=0)
+            slopes = joint - (chances @ self.parts)[:, 0].T @ (chances @ self.statistics)[:, 0]
             return np.vstack([slopes / errors[:, None], np.eye(len(aim)) / PRIOR_SD])
 
         return np.asarray(least_squares(residuals, start, jacobian, ftol=1e-3, xtol=1e-3).x)
@@ -169,7 +169,7 @@ class Solver:
         ):
             if before[1] and after[1]:
                 sentence = margin.compared(after[0] / after[1], before[0] / before[1])
-                yield finding(sentence, int(min(before[2], after[2])))
+                yield finding(sentence, int(min(before[2], after[2])), *margin.known[:2])
 
     def _pool(
         self,

@@ -61,17 +61,21 @@ def r_indicator(fit: Fit, item: Hashable | None = None) -> pd.Series:
     It is of unit response, or of the response to one `item`. Beside it are the `response_rate`,
     and the `greatest_bias`, in SDs, that such chances can give a respondents' mean.
     """
+    return r_indicator_of(_under_mar(fit), item)
+
+
+def r_indicator_of(under_mar: Imputations, item: Hashable | None) -> pd.Series:
     from scipy.special import ndtr
 
-    table, weights = fit.incomplete, sample_of(under_mar := _under_mar(fit)).weights
+    table, weights = under_mar.incomplete, sample_of(under_mar).weights
     answered, missing = table.answered, ~table.answered
     if item is not None:
-        require_columns([item], fit.items, "the items")
+        require_columns([item], table.codebook.items, "the items")
         answered, missing = ~np.isnan(table.column(item)), under_mar.gaps(item)
     asked = (answered | missing) & (weights > 0)
     if not (missing & asked).any():
         raise DataError("Every row answered, so there is no R-indicator. Name an item with gaps.")
-    x, weights = known_columns(table, missing, fit.items)[asked], weights[asked]
+    x, weights = known_columns(table, missing, table.codebook.items)[asked], weights[asked]
     slopes = probit(x, answered[asked] * 1.0, weights)
     scores = x @ slopes.values
     variance = moments(ndtr(scores), weights)[1]

@@ -23,9 +23,9 @@ class OutOfPlayError(ScenarioError):
     """A sensitivity analysis was asked of terms that its scenarios cannot move."""
 
 
-def cells_in_play(imputations: Imputations) -> Flags:
-    """Under MAR, all the gaps. Under another scenario, those whose value it changed."""
-    now, before = imputations.cells, imputations.under_mar
+def gaps_in_play(imputations: Imputations, name: Hashable) -> Flags:
+    """Under MAR, all a column's gaps. Under another scenario, those whose value it changed."""
+    now, before = (imputations.imputed(name, mar=mar)[1] for mar in (False, True))
     if not imputations.scenarios:
         return np.ones(now.shape[1], bool)
     return np.asarray(((now != before) & ~(np.isnan(now) & np.isnan(before))).any(axis=0))
@@ -33,13 +33,13 @@ def cells_in_play(imputations: Imputations) -> Flags:
 
 def enters(imputations: Imputations, terms: Iterable[Term]) -> list[bool]:
     """Whether each term reads a cell in play, in a row with a weight that can be in its domain."""
-    table, cells = imputations.incomplete, cells_in_play(imputations)
+    table, changed = imputations.incomplete, cache(partial(gaps_in_play, imputations))
     reader = cache(partial(ColumnReader, imputations))
 
     def in_play(names: Iterable[Hashable]) -> Flags:
         rows = np.zeros(len(table.data), bool)
         for name in (name for name in names if name in table.spans):
-            rows[table.gap_rows(name)[cells[table.spans[name]]]] = True
+            rows[table.gap_rows(name)[changed(name)]] = True
         return rows & table.in_scope
 
     # Through calibration or a known value, such a cell changes every estimate.

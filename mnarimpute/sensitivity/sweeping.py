@@ -12,7 +12,7 @@ from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Analysis, Estimand, Mean, Proportion, Regression, Total
 from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.notices import Notice
-from mnarimpute.scenarios import MAR
+from mnarimpute.scenarios import MAR, Tilt
 from mnarimpute.scenarios.effects import effects_among
 from mnarimpute.sensitivity.baseline import sample_of, strata_without_respondents
 from mnarimpute.sensitivity.comparing import (
@@ -26,9 +26,12 @@ from mnarimpute.sensitivity.comparing import (
 from mnarimpute.sensitivity.indicators import strong_proxies
 from mnarimpute.sensitivity.ladder import Rung, ladder, proxy_rungs
 from mnarimpute.sensitivity.reach import no_changed_cell, no_imputed_cell
+from mnarimpute.sensitivity.reusing import tilted_by_reuse
 from mnarimpute.sensitivity.shared import SharedDraws, warnings_under
 from mnarimpute.streams import Seed
 from mnarimpute.table.incomplete import IncompleteTable
+
+FEW_TILTED = 3  # items; with more, the tilts reuse the MAR imputations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,11 +117,14 @@ def sweep(
     rungs = [
         r for n in chosen for r in (*ladder(fit.incomplete, n), *proxy_rungs(n) * (n in strong))
     ]
-    unreached, notes = {}, []
+    unreached, notes, readings = {}, [], _readings(estimand, chosen, fit)
+    reuse = len({rung.item for rung in rungs if isinstance(rung.scenario, Tilt)}) > FEW_TILTED
     for name, item, _, scenario in rungs:
+        own, columns = readings[item]
         try:
-            imputations = shared.impute(scenario)
-            tables[name] = scenario_rows(imputations, _reading(estimand, item, fit), tables["MAR"])
+            reused = reuse and tilted_by_reuse(under_mar, fit.predictive, scenario, columns)
+            imputations = reused or shared.impute(scenario)
+            tables[name] = scenario_rows(imputations, own, tables["MAR"])
             notes += warnings_under(name, [*imputations.warnings, *imputations.findings])
         except (ScenarioError, DataError) as error:  # a rung can empty a level or a denominator
             unreached[name] = str(error)
@@ -166,13 +172,21 @@ def _calibrated(fit: Fit) -> list[Hashable]:
     return fit.design.calibration_columns(fit.data.columns) if fit.design else []
 
 
-def _reading(estimand: Analysis, item: Hashable, fit: Fit) -> Analysis:
-    """The estimands that read an item, if any. Regressions stay together and keep their names."""
-    entries = estimands_in(estimand)
-    if item in _calibrated(fit):  # it changes every weight
-        return estimand
-    reading = [entry for entry in entries if item in entry.columns(fit.data.columns)]
-    models = any(isinstance(entry, Regression) for entry in reading)
-    return [
-        e for e in entries if e in reading or (models and isinstance(e, Regression))
-    ] or estimand
+def _readings(
+    estimand: Analysis, items: list[Hashable], fit: Fit
+) -> dict[Hashable, tuple[Analysis, set[Hashable] | None]]:
+    """For each item, the estimands that read it, if any, and their columns, if those are known.
+
+    Regressions stay together and keep their names. A calibration column changes every weight.
+    """
+    entries, calibrated = estimands_in(estimand), _calibrated(fit)
+    reads = [(entry, entry.columns(fit.data.columns)) for entry in entries]
+
+    def reading(item: Hashable) -> tuple[Analysis, set[Hashable] | None]:
+        models = any(isinstance(e, Regression) and item in names for e, names in reads)
+        own = [(e, n) for e, n in reads if item in n or (models and isinstance(e, Regression))]
+        if not own or item in calibrated:
+            return estimand, None
+        return [entry for entry, _ in own], set(calibrated).union(*(names for _, names in own))
+
+    return {item: reading(item) for item in items}

@@ -118,7 +118,8 @@ class Study:
             if not point.arguments["vary"].left_out:
                 raise SettingError(
                     f"tipping_points[{k}]: vary must leave out the number to vary: a shift's "
-                    "delta, a scale's factor, a tilt's gamma, or the factor of a reweight with top."
+                    "delta, a scale's factor, a tilt's gamma, a proxy's phi, a known value, or the "
+                    "factor of a reweight with top."
                 )
 
     @classmethod
@@ -318,8 +319,13 @@ def _require_its_columns(section: Section, data: pd.DataFrame) -> None:
         estimand.columns(data.columns)
         return
     require_columns(getattr(_scenario(section, data), "columns", ()), data.columns, "y")
-    if "where" in section.arguments:
-        Condition(section.arguments["where"], data.columns)
+    if "estimand" in section.arguments:
+        _require_its_columns(section.arguments["estimand"], data)
+    if "column" in section.arguments:
+        require_columns([section.arguments["column"]], data.columns, "column")
+    for key in ("where", "when", "among"):
+        if key in section.arguments:
+            Condition(section.arguments[key], data.columns)
 
 
 def read_study(path: str | Path) -> Study:

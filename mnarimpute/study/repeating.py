@@ -8,6 +8,7 @@ from mnarimpute.errors import SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Estimand
 from mnarimpute.mcmc import Schedule
+from mnarimpute.scenarios.evidence import Known
 from mnarimpute.scenarios.kinds import Scenario, as_list
 from mnarimpute.study.model import Study, fingerprint
 from mnarimpute.study.sections import Keys, plain
@@ -48,7 +49,7 @@ def study_of(
         "prior": plain(fit.prior),
         "sampler": sampler,
         "scenarios": {
-            name: as_list(scenario)
+            name: [own for part in as_list(scenario) for own in _tables(part)]
             for name, scenario in (scenarios or {}).items()
             if as_list(scenario) or name != "MAR"
         },
@@ -62,3 +63,7 @@ def study_of(
     if scenarios is not None:
         keys["sweep"] = False
     return Study.of(plain(keys)).decided(fit.decisions(), fit.data)
+
+
+def _tables(part: Scenario) -> Sequence[Scenario]:
+    return part.one_by_one() if isinstance(part, Known) else [part]

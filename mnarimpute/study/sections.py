@@ -20,14 +20,28 @@ from mnarimpute.inference import (
     Regression,
     Total,
 )
+from mnarimpute.inference.known import stated_values
 from mnarimpute.phrases import level_label
-from mnarimpute.scenarios import MAR, Reweight, Scale, Scenario, Shift, Tilt
+from mnarimpute.scenarios import MAR, Known, Like, Proxy, Reweight, Scale, Scenario, Shift, Tilt
 from mnarimpute.scenarios.kinds import Distribution
 from mnarimpute.study.distributions import DISTRIBUTIONS, distribution_keys
 
+_Value = float | list[float]  # alone, or with its standard error
+
+
+def known(
+    estimand: Estimand,
+    value: _Value | Mapping[str, _Value | Mapping[str, _Value]],
+    rows: str = "all",
+    where: str | None = None,
+) -> Known:
+    """A table states one known estimand. Those of a scenario's tables are solved jointly."""
+    return Known({estimand: value}, rows=rows, where=where)
+
+
 # For each type, the key that picks one of its classes by its name in lower case.
 KINDS: dict[type, tuple[str, list[Any]]] = {
-    Scenario: ("kind", [MAR, Shift, Scale, Tilt, Reweight]),
+    Scenario: ("kind", [MAR, Shift, Scale, Tilt, Reweight, known, Proxy, Like]),
     Estimand: (
         "kind",
         [Mean, Total, Proportion, Ratio, Quantile, Regression, Margins, Correlation, Contrast],
@@ -43,6 +57,7 @@ _KEY_TYPES = {
     "where": str,
     "top": int | float,
     "level": _Cell,
+    "value": _Cell,
     "missing": list[_Cell],
     "real": list[_Cell],
     "blank_with": list[str],
@@ -61,7 +76,8 @@ class Keys:
     def of(cls, make: Callable[..., Any]) -> Self:
         """The arguments of a class or function."""
         arguments = inspect.signature(make, eval_str=True).parameters.values()
-        types = {each.name: _KEY_TYPES.get(each.name, each.annotation) for each in arguments}
+        differing = {} if make is known else _KEY_TYPES
+        types = {each.name: differing.get(each.name, each.annotation) for each in arguments}
         required = [each.name for each in arguments if each.default is each.empty]
         return cls(make, types, [name for name in required if name not in _stand_in(make)])
 
@@ -90,7 +106,8 @@ class Section:
 
 def _stand_in(make: Any) -> dict[str, float]:
     """A value for a scenario's parameter, so that the rest can be checked where it is left out."""
-    return {make.parameter: 1.0} if hasattr(make, "parameter") else {}
+    parameter = "value" if make is known else getattr(make, "parameter", None)
+    return {parameter: 1.0} if parameter else {}
 
 
 def built(value: Any) -> Any:
@@ -100,6 +117,12 @@ def built(value: Any) -> Any:
     if isinstance(value, list):
         return [built(entry) for entry in value]
     return value.build() if isinstance(value, Section) else value
+
+
+def _plain_values(given: Any) -> Any:
+    """Known values by their keys, in which crossed levels are joined."""
+    values = {key: [v, error] if error else v for key, v, error in stated_values(given)}
+    return values.get("", values)
 
 
 def plain(value: Any) -> Any:
@@ -113,6 +136,10 @@ def plain(value: Any) -> Any:
             )
         given = ((field, getattr(value, field.name)) for field in fields(value))
         keys = {f.name: plain(v) for f, v in given if f.default is MISSING or v != f.default}
+        if isinstance(value, Known):
+            ((estimand, stated),) = value.margins.items()
+            del keys["margins"]
+            keys = {"estimand": plain(estimand), "value": _plain_values(stated), **keys}
         has_kind = isinstance(value, Scenario | Estimand)
         return {"kind": type(value).__name__.lower(), **keys} if has_kind else keys
     if isinstance(value, Mapping):

@@ -5,7 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
 
+from mnarimpute.inference import Proportion, Quantile, Ratio
+from mnarimpute.inference.design import as_names
+from mnarimpute.inference.known import stated_values
+from mnarimpute.inference.terms import Term, heading
 from mnarimpute.phrases import printable
+from mnarimpute.scenarios.evidence import Known, Like, Proxy
 from mnarimpute.scenarios.kinds import (
     Distribution,
     Moving,
@@ -18,7 +23,7 @@ from mnarimpute.scenarios.kinds import (
     as_list,
 )
 from mnarimpute.sensitivity.shared import Scenarios
-from mnarimpute.views.wording import condition_in_words, levels_in_words, number
+from mnarimpute.views.wording import condition_in_words, levels_in_words, number, term_in_words
 
 _ROWS = {"unit": ", for those who answered nothing", "item": ", for those who answered in part"}
 
@@ -82,6 +87,11 @@ def _ratio(log_ratio: float) -> str:
 def _tilt(scenario: Tilt) -> str:
     names = " or ".join(map(printable, scenario.columns))
     cause, size = f"Each unit of {names}", 1.0
+    if scenario.when is not None:
+        ratios = _by_group(scenario, _ratio)
+        return (
+            f"The odds that {condition_in_words(scenario.when)} are {ratios} times those under MAR"
+        )
     if scenario.level is not None:
         cause = f"Having {names} = {printable(scenario.level)}"
     elif scenario.log:
@@ -116,6 +126,50 @@ def _reweight(scenario: Reweight) -> str:
     return words
 
 
+def _known(scenario: Known) -> str:
+    known = " and ".join(_margin(*pair) for pair in scenario.margins.items())
+    return f"Nonrespondents differ just enough to give {known}"
+
+
+def _margin(estimand: Any, given: Any) -> str:
+    """Values are given for the whole population alone: a domain's could be one unit's."""
+    stated, name = list(stated_values(given)), printable(estimand.y)
+    what = f"{type(estimand).__name__.lower()} of {name}"
+    if isinstance(estimand, Ratio):
+        what += f" to {printable(estimand.x)}"
+    if isinstance(estimand, Quantile) and isinstance(estimand.q, float):
+        what = term_in_words(Term.of("quantile", f"{name}, {estimand.q}", [name])).removeprefix(
+            "the "
+        )
+    if estimand.by or estimand.where or len(stated) > 1:
+        by = ", ".join(printable(heading(own)) for own in as_names(estimand.by, "by"))
+        where = f" where {condition_in_words(estimand.where)}" if estimand.where else ""
+        return f"the known {what.replace('proportion', 'shares', 1)}{by and ' by '}{by}{where}"
+    level, value, error = stated[0]
+    unit, sign = 1, ""
+    if isinstance(estimand, Proportion):
+        what, unit, sign = f"share with {name} = {level}", 100, "%"
+    doubt = f", with a standard error of {unit * error:,.10g}{sign}" * (error > 0)
+    return f"the known {what} ({unit * value:,.10g}{sign}{doubt})"
+
+
+def _proxy(scenario: Proxy) -> str:
+    def say(phi: float) -> str:
+        return f"φ = {phi:g}"
+
+    names = ", ".join(map(printable, scenario.columns))
+    causes = {0: "its proxy alone", 0.5: "its value and its proxy alike", 1: "its value alone"}
+    cause = causes.get(scenario.amount) if isinstance(scenario.amount, int | float) else None
+    cause = cause or "its value and its proxy"
+    return f"Response to {names} depends on {cause}, at {_by_group(scenario, say)}"
+
+
+def _like(scenario: Like) -> str:
+    group = scenario.among and condition_in_words(scenario.among)
+    group = group or levels_in_words(((scenario.column, scenario.value),))
+    return f"Nonrespondents answer like similar respondents for whom {group}"
+
+
 def _settings(scenario: Scenario) -> str:
     """For a kind of scenario that has no entry."""
     stated = {field.name: getattr(scenario, field.name) for field in fields(scenario)}
@@ -132,4 +186,7 @@ ASSUMPTIONS: dict[type[Scenario], Callable[[Any], str]] = {
     Shift: lambda scenario: _moved(scenario, _change),
     Tilt: _tilt,
     Reweight: _reweight,
+    Known: _known,
+    Proxy: _proxy,
+    Like: _like,
 }

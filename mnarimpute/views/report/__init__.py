@@ -20,6 +20,7 @@ from mnarimpute.inference import Total as Total
 from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.inference.terms import Term
 from mnarimpute.notices import Notice, recording
+from mnarimpute.scenarios.findings import facts_of
 from mnarimpute.scenarios.kinds import MAR, as_list
 from mnarimpute.scenarios.kinds import Scale as Scale
 from mnarimpute.scenarios.kinds import describe as describe
@@ -119,9 +120,11 @@ def write_report(
                     for name, why in part.unreached.items():
                         unreached[name] = error_in_words(why, as_list(stated[name]))
                 else:
-                    notes += part.attrs.get("warnings", [])
+                    notes += [*part.attrs.get("warnings", []), *part.attrs.get("findings", [])]
             require_choice("headline", headline, [None, *terms_in(table)])
-            hidden = withheld(_estimates(table, tips, headline), shared, min_rows, MOST_TERMS)
+            hidden, notes[:] = _controlled(
+                _estimates(table, tips, headline), notes, shared, min_rows
+            )
             table = table[~table.index.isin(list(hidden), "term")]
             tips = [tip for tip in tips if tip.result.term not in hidden]
             shown = {term: term for term in terms_in(table)}  # a label finds its Term
@@ -163,6 +166,27 @@ def _estimated_under_mar(
     for own in {id(own): own for own in used if own}.values():
         shared.impute(MAR()).pool(own)
     return table[table.index.isin(known.unique("term"), "term")]
+
+
+def _controlled(
+    estimates: dict[Hashable, Floats], notes: list[Notice], shared: SharedDraws, min_rows: int
+) -> tuple[dict[Hashable, str], list[Notice]]:
+    """The terms to withhold, and the notes without the findings that tell of unsafe terms.
+
+    A known value counts as shown, since a reader can take the other figures off it.
+    """
+    found = [facts for facts in map(facts_of, notes) if facts]
+    told = {own["term"]: np.array([own["known"]], float) for own in found}
+    known = {own["term"]: told[own["term"]] for own in found if own["known"] is not None}
+    most = MOST_TERMS + len(known.keys() - estimates.keys())
+    hidden = withheld(known | estimates, shared, min_rows, most)
+    unsafe = {*hidden, *(withheld(told, shared, min_rows, len(told)) if told else ())}
+
+    def safe(facts: Mapping[str, Any]) -> bool:
+        return not facts or (facts["term"] not in unsafe and facts["sentence"].shown(min_rows))
+
+    hidden = {term: why for term, why in hidden.items() if term in estimates}
+    return hidden, [own for own in notes if safe(facts_of(own))]
 
 
 def _estimates(

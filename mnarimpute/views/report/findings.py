@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from mnarimpute.errors import MnarImputeError
+from mnarimpute.inference.known import stated_values
 from mnarimpute.notices import Notice
 from mnarimpute.phrases import counted, printable
 from mnarimpute.scenarios.effects import effects_among
-from mnarimpute.scenarios.kinds import OnItems, Reweight, Scale, Shift, as_list, describe
+from mnarimpute.scenarios.evidence import Known
+from mnarimpute.scenarios.kinds import OnItems, Reweight, Scale, Scenario, Shift, as_list, describe
 from mnarimpute.sensitivity import BASELINE, TippingGrid, TippingPoint
 from mnarimpute.sensitivity.shared import CRITERIA, Scenarios, SharedDraws, terms_in
 from mnarimpute.views import wording
@@ -183,8 +185,13 @@ def _varied(tip: Tipping, *values: float, position: int = 0) -> Any:
         parts = as_list(tip.family(*values)) if tip.family else []
     except MnarImputeError:
         return None
-    amounts = (p.amount if isinstance(p, OnItems) else getattr(p, "factor", None) for p in parts)
-    return next((p for p, a in zip(parts, amounts, strict=True) if a == values[position]), None)
+    return next((part for part in parts if values[position] in _amounts(part)), None)
+
+
+def _amounts(part: Scenario) -> list[Any]:
+    if isinstance(part, Known):
+        return [value for own in part.margins.values() for _, value, _ in stated_values(own)]
+    return [part.amount if isinstance(part, OnItems) else getattr(part, "factor", None)]
 
 
 def parameter_names(tip: Tipping) -> list[str]:
@@ -195,10 +202,13 @@ def parameter_names(tip: Tipping) -> list[str]:
     else:
         values, fallbacks = tip.result.curve.index[:1], ["The scenario's parameter"]
     wordings = {"factor": "Factor on missing", "delta": "Shift in missing", "gamma": "Tilt (γ) on"}
+    wordings["phi"] = "φ of the proxy for"
     names = []
     for position, fallback in enumerate(fallbacks):
         part = _varied(tip, *values, position=position)
         if isinstance(part, OnItems):
             fallback = f"{wordings[part.parameter]} {', '.join(map(printable, part.columns))}"
+        if isinstance(part, Known):
+            fallback = "The known value"
         names.append("Factor on the top components" if isinstance(part, Reweight) else fallback)
     return names

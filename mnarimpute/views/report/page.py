@@ -22,10 +22,11 @@ from mnarimpute.mcmc import ESS, R_HAT
 from mnarimpute.notices import Notice
 from mnarimpute.phrases import counted, listing
 from mnarimpute.scenarios.effects import effects_among
-from mnarimpute.scenarios.kinds import as_list
+from mnarimpute.scenarios.kinds import MAR, as_list
 from mnarimpute.selection.screening import Screening
 from mnarimpute.sensitivity import BASELINE, TippingGrid, flags
 from mnarimpute.sensitivity.comparing import untouched
+from mnarimpute.sensitivity.reusing import tilted_by_reuse
 from mnarimpute.sensitivity.shared import terms_in
 from mnarimpute.views import disclosure, plots
 from mnarimpute.views.assumptions import scenario_in_words
@@ -34,7 +35,7 @@ from mnarimpute.views.components import Components
 from mnarimpute.views.forest import Forest, forest
 from mnarimpute.views.pages import fill
 from mnarimpute.views.plots.canvas import NARROW, Plot
-from mnarimpute.views.report import findings, response
+from mnarimpute.views.report import checks, findings, response
 from mnarimpute.views.report.findings import Findings, Tipping, by_scenario, estimate_line
 from mnarimpute.views.report.lead import items_by_risk
 from mnarimpute.views.wording import condition_in_words, model_in_words, term_in_words
@@ -84,12 +85,15 @@ def render(
         left_out=list(_left_out(found)),
         scenarios=scenarios,
         uncertain=any(p.uncertain for s in found.scenarios.values() for p in as_list(s)),
+        kinds={type(p).__name__ for s in found.scenarios.values() for p in as_list(s)},
         tips=[(findings.tipping_card(t, rows.min_rows), _tipping_plot(t)) for t in found.tips],
         plan=plan and _plan(found, plan),
         focus=focus,
         components=Components(fit, rows).described(focus),
         component_count=len(fit.ranked().weights),
         notes=[*notes, *_flagged_columns(plotted["MAR"])],
+        worst_cases=terms and checks.worst_cases(found),
+        r_indicator=checks.representativeness(found, focus),
         r_hat=diagnostics["r_hat"].max(),
         ess=diagnostics["ess"].min(),
         limits=(R_HAT, ESS),
@@ -168,13 +172,17 @@ def _assumptions(found: Findings) -> tuple[dict[Hashable, str], list[Notice]]:
 def _extreme_scenarios(found: Findings, estimates: pd.Series) -> dict[Hashable, Imputations]:
     """Imputations under MAR, and under the scenarios with the lowest and highest estimates."""
     enough = PLOTTED_ROWS // max(len(found.rows.incomplete.rows), 1) + 2
-    few = replace(found.shared, m=min(found.shared.m, enough))
+    # All m imputations are at hand, and fewer must be drawn anew.
+    few = replace(found.shared, m=enough) if found.shared.m > 5 * enough else found.shared
+    under_mar, predictive = few.impute(MAR()), few.fit.predictive
     imputed: dict[Hashable, Imputations] = {}
     estimates = estimates[estimates.index.isin(list(found.scenarios))]
     ends = [estimates.idxmin(), estimates.idxmax()] if len(estimates) else []
     for name in dict.fromkeys(["MAR", *ends]):
         with suppress(ScenarioError):  # other draws than the table's may fall short of it
-            imputed[found.name(name)] = few.impute(found.scenarios[name])
+            own = found.scenarios[name]
+            reused = tilted_by_reuse(under_mar, predictive, own)
+            imputed[found.name(name)] = reused or few.impute(own)
     return imputed
 
 
