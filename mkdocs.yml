@@ -37,6 +37,7 @@ nav:
       - how-to/estimate.md
       - how-to/publish-a-table.md
       - State a scenario: how-to/state-a-scenario.md
+      - Choose a scenario: how-to/choose-a-scenario.md
       - Compare scenarios: how-to/compare-scenarios.md
       - Estimate the mechanism: how-to/estimate-the-mechanism.md
       - how-to/plan-a-follow-up.md
@@ -57,6 +58,7 @@ nav:
       - specification/weights.md
       - specification/tables.md
       - Scenarios: specification/scenarios.md
+      - specification/evidence.md
       - specification/follow-up.md
       - specification/report.md
       - specification/disclosure-control.md
@@ -68,6 +70,7 @@ nav:
   - Validation:
       - validation/accuracy.md
       - validation/scenarios.md
+      - validation/evidence.md
       - validation/follow-up.md
       - Screening and propensity: validation/screening.md
       - validation/correctness.md

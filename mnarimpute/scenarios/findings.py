@@ -17,7 +17,7 @@ def finding(sentence: str, rows: int, term: Term, known: float | None = None) ->
 
 
 def facts_of(own: Notice) -> Mapping[str, Any]:
-    """Those of a finding, also inside a frame such as a scenario's name. Other notices have none."""
+    """Those of a finding, also inside a frame such as a scenario's name. Others have none."""
     inner = own.facts.get("notice", own) if isinstance(own, Notice) else None
     return inner.facts if isinstance(inner, Notice) and inner.kind == "finding" else {}
 

@@ -41,6 +41,12 @@ def supposed(
     return table.supposing(data), reached
 
 
+def supposable(name: Hashable, table: IncompleteTable) -> bool:
+    """Whether a row could have another value there, with its rules and skips as they are."""
+    filters = (own.columns for own in table.conditions.values())
+    return name not in {*table.codebook.ruled, table.codebook.followup}.union(*filters)
+
+
 def _group(scenario: Like, constraints: Constraints) -> tuple[list[Hashable], Flags]:
     """The columns that mark the group, and its respondents."""
     table = constraints.table
@@ -53,14 +59,13 @@ def _group(scenario: Like, constraints: Constraints) -> tuple[list[Hashable], Fl
         condition = Condition(scenario.among, table.data.columns)
         names, group, hint = list(condition.columns), condition.holds(table.data), "Widen it."
     codebook = table.codebook
-    ruled = {*codebook.ruled, *(n for own in table.conditions.values() for n in own.columns)}
     for name in names:
         if name not in (*codebook.numeric, *codebook.nominals) or name == codebook.followup:
             raise ScenarioError(
                 f"{scenario!r} needs a model that knows how the group differs, and {name!r} is not "
                 "among its columns. Name it among the covariates of the fit."
             )
-        if name in ruled:
+        if not supposable(name, table):
             raise ScenarioError(
                 f"{scenario!r} cannot suppose another {name!r}, as a rule or a skip depends on it. "
                 "Mark the group in a column of its own."

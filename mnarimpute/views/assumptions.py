@@ -164,10 +164,13 @@ def _proxy(scenario: Proxy) -> str:
     return f"Response to {names} depends on {cause}, at {_by_group(scenario, say)}"
 
 
-def _like(scenario: Like) -> str:
+def group_in_words(scenario: Like) -> str:
     group = scenario.among and condition_in_words(scenario.among)
-    group = group or levels_in_words(((scenario.column, scenario.value),))
-    return f"Nonrespondents answer like similar respondents for whom {group}"
+    return group or levels_in_words(((scenario.column, scenario.value),))
+
+
+def _like(scenario: Like) -> str:
+    return f"Nonrespondents answer like similar respondents for whom {group_in_words(scenario)}"
 
 
 def _settings(scenario: Scenario) -> str:

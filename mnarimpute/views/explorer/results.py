@@ -41,9 +41,10 @@ class ScenarioResult:
 
     @property
     def words(self) -> str:
-        """What it assumes, and what it did instead where it could not do that."""
-        effects = map(warning_in_words, effects_among(self.imputations.warnings))
-        return " ".join([scenario_in_words(self.imputations.scenarios), *effects])
+        """What it assumes, and what it came to where it was solved for or held back."""
+        own = self.imputations
+        effects = map(warning_in_words, effects_among([*own.warnings, *own.findings]))
+        return " ".join([scenario_in_words(own.scenarios), *effects])
 
     def achieved(self, item: Hashable) -> Iterator[str]:
         """How all of an item's imputed values moved, those that the scenario left alone too."""

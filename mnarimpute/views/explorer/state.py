@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from mnarimpute.errors import MnarImputeError, ScenarioError, SettingError
 from mnarimpute.imputation.fitted import Fit
 from mnarimpute.inference import Estimand
@@ -25,6 +27,7 @@ from mnarimpute.views.binning import WeightedRows
 from mnarimpute.views.components import Components
 from mnarimpute.views.explorer.controls import (
     OUT_OF_STEP,
+    Item,
     Settings,
     controls_for,
     is_number,
@@ -69,7 +72,8 @@ class ExplorerState:
         self.mar = self.impute(MAR())
         self.terms = [(t, own) for own in self.estimands for t in terms_in(self.mar.pooled(own))]
         self.components = Components(fit, self.rows)
-        self.controls = controls_for(fit, self.rows, self.components.shares())
+        items = [Item.of(fit, self.mar.imputations, self.estimands, name) for name in self.items]
+        self.controls = controls_for(fit, items, self.components.shares())
         self.kept = KeptScenarios()
         for name, scenario in scenarios.items():
             if as_list(scenario):
@@ -138,7 +142,8 @@ class ExplorerState:
             return parts
 
         if control.group.isdecimal() and unit.sign != "×":
-            first, last = max(BEYOND * first, unit.least), BEYOND * last
+            ends = control.neutral + BEYOND * (np.array([first, last]) - control.neutral)
+            first, last = ends.clip(unit.least, unit.most).tolist()
         search: dict[str, Any] = {"threshold": goal, "on": on, "term": term, "m": self.shared.m}
         search |= {"within": (unit.parameter(first), unit.parameter(last)), "points": 7}
         try:

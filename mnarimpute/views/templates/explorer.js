@@ -14,6 +14,8 @@ const controls = all(".slider").map((row) => ({
   range: row.querySelector("[type=range]"),
   box: row.querySelector("[type=number]"),
 }));
+const ofRanks = (control) => ["multiply", "weights"].includes(control.group);
+const groups = controls.filter((own) => own.group === "like");
 const values = {};
 let [turn, sent, answered, connected, stopped, fading] = [0, 0, 0, false, false, null];
 
@@ -54,8 +56,9 @@ function set(control, value, { typed = false } = {}) {
 
 function show({ values: given, whom }) {
   for (const control of controls) set(control, given[control.number] ?? control.neutral);
-  const ranked = controls.find((own) => own.number in values && isNaN(own.group));
+  const ranked = controls.find((own) => own.number in values && ofRanks(own));
   if (ranked) byId("form").value = ranked.group;
+  byId("like").value = groups.find((own) => own.number in values)?.number ?? "";
   byId("whom").value = whom;
   arrange();
 }
@@ -119,8 +122,12 @@ byId("term").addEventListener("change", () => {
 });
 byId("item").addEventListener("change", arrange);
 byId("whom").addEventListener("change", changed);
+byId("like").addEventListener("change", () => {
+  for (const own of groups) set(own, Number(own.number === byId("like").value));
+  changed();
+});
 byId("form").addEventListener("change", () => {
-  for (const own of controls) if (isNaN(own.group)) set(own, own.neutral);
+  for (const own of controls) if (ofRanks(own)) set(own, own.neutral);
   arrange();
 });
 byId("reset").addEventListener("click", () => show({ values: {}, whom: "all" }));
