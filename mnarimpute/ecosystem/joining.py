@@ -108,13 +108,8 @@ def impute_parts(
     """Each group draws under the weightings; shifts and scalings then act on the whole table."""
     table, threads = whole.incomplete, thread_count(whole.threads)
     require_affordable(m, table)
-    for own in scenarios:
-        names = own.columns if isinstance(own, Proxy) else []
-        variables = (table.variables[position(own, name, table)] for name in names)
-        if isinstance(own, Known | Like) or any(map(is_yes_no, variables)):
-            raise ScenarioError(
-                f"{own!r} needs one model of the whole table. Fit it without groups."
-            )
+    for scenario in scenarios:
+        _require_separable(scenario, table)
     weightings = [
         (_with_plain_mask(s, whole.constraints), _rows_touched(s, whole.constraints))
         for s in scenarios
@@ -148,6 +143,15 @@ def impute_parts(
     cells, moved, effects = departures.apply(start, threads)
     said: Any = {"warnings": first_of(notices) + effects, "findings": departures.findings()}
     return replace(weighted, cells=cells, reached=reached | moved, **said)
+
+
+def _require_separable(scenario: Scenario, table: IncompleteTable) -> None:
+    names = scenario.columns if isinstance(scenario, Proxy) else []
+    variables = (table.variables[position(scenario, name, table)] for name in names)
+    if isinstance(scenario, Known | Like) or any(map(is_yes_no, variables)):
+        raise ScenarioError(
+            f"{scenario!r} needs one model of the whole table. Fit it without groups."
+        )
 
 
 def _rows_touched(scenario: Tilt | Reweight, constraints: Constraints) -> Flags:

@@ -110,7 +110,10 @@ class Departures:
 
     def findings(self) -> list[Notice]:
         """What the scenarios that were solved for came to, once they have been applied."""
-        solved = [*self.proxies.values(), *filter(None, [self.solver])]
+        solved: list[ProxyDeparture | Solver] = [
+            *self.proxies.values(),
+            *filter(None, [self.solver]),
+        ]
         return [found for own in solved for found in own.findings()]
 
     def apply(self, base: Base, threads: int) -> tuple[Floats, Flags, list[Notice]]:

@@ -26,7 +26,7 @@ def compared(subject: object, now: float, before: float, share: bool, where: str
     """The nonrespondents' mean or share, beside that under MAR.
 
     >>> compared("pay", 55, 50, False)
-    "Nonrespondents' pay averages 55, against 50 under MAR (+10%)."
+    "Nonrespondents' pay averages 55, against 50 under MAR (+10.0%)."
     """
     where = where and f" (where {where})"
     if share:
@@ -37,7 +37,7 @@ def compared(subject: object, now: float, before: float, share: bool, where: str
             return f"{shares}."
         odds = odds_in_words(math.log(now / (1 - now) * (1 - before) / before))
         return f"{shares}: {odds} the odds."
-    change = f" ({now / before - 1:+z.0%})" if min(now, before) > 0 else ""
+    change = f" ({now / before - 1:+z.1%})".replace("-", "−") if min(now, before) > 0 else ""
     return (
         f"Nonrespondents' {subject}{where} averages {four_digits(now)}, against "
         f"{four_digits(before)} under MAR{change}."

@@ -151,7 +151,11 @@ class MarginSet:
         self._require_uncalibrated(design, under_mar)
         self.values = np.array([entry.value for entry in self.known])
         self.outside = np.diag([entry.error**2 for entry in self.known])
-        self._require_agreement(estimates.values[:, places])
+        under = estimates.values[:, places]
+        spread = self.sampling + self.outside + np.cov(np.nan_to_num(under).T, ddof=0)
+        start = np.nanmean(under, axis=0)
+        self._require_agreement(start, spread)
+        self.expected = (self.values - start) ** 2 < 1.96**2 * spread.diagonal()  # under MAR
         self.sampling *= np.outer(sampled, sampled)
         self.weights = Samples(under_mar, design and design.without_replicates())(0).weights
         cells = list(read_cells(self.terms, under_mar.table(0, self.columns)))
@@ -195,10 +199,8 @@ class MarginSet:
                     "Leave it out of totals=, for it to say how nonrespondents differ."
                 )
 
-    def _require_agreement(self, under_mar: Floats) -> None:
+    def _require_agreement(self, start: Floats, covariance: Floats) -> None:
         """Shares and parts add up in every table, so their known values must too."""
-        covariance = self.sampling + self.outside + np.cov(np.nan_to_num(under_mar).T, ddof=0)
-        start = np.nanmean(under_mar, axis=0)
         possible = start + covariance @ inverse_of(covariance) @ (self.values - start)
         sd = np.sqrt(covariance.diagonal())
         if (off := (abs(possible - self.values) > ROUNDING * sd) & (sd > 0)).any():

@@ -199,7 +199,7 @@ class ProxyDeparture:
             changes = own.nonrespondents(phis) - own.nonrespondents(0)
             changes += weight * (centre.nonrespondents(0) - self.under_mar)
         ends = (0, 1) if self.proxy.yes_no else (self.support.lower, self.support.upper)
-        changes = changes.clip(*(INSIDE * (end - self.under_mar) for end in ends))
+        changes = changes.clip(*INSIDE * (np.array(ends) - self.under_mar))
         self.changes[t] = float(changes.mean())
         amounts = self._by_group([self._amount(change) for change in changes])
         return replace(self.step, **{self.step.parameter: amounts})

@@ -22,7 +22,7 @@ MOST_CELLS = 30_000_000
 STRAINED = 6  # effective candidates for each row, under which there must be more
 PRIOR_SD = 4.0  # of a tilt, per SD of what it tilts within a row
 CLOSE, CORRECTIONS = 0.05, 8  # in standard errors; tries at getting so close
-OUT_OF_REACH = 3.0  # standard errors
+SHORT, OUT_OF_REACH = 0.25, 3.0  # misses in standard errors, which are stated, and refused
 
 
 def normal_scores(seed: int, m: int, count: int) -> Floats:
@@ -164,11 +164,15 @@ class Solver:
                 "of this population and in these units. Otherwise add a Scale or a Shift to the "
                 "list."
             )
-        for margin, before, after in zip(
-            self.margins.margins, mean.before, mean.after, strict=True
-        ):
-            if before[1] and after[1]:
+        for j, margin in enumerate(self.margins.margins):
+            if (before := mean.before[j])[1] and (after := mean.after[j])[1]:
                 sentence = margin.compared(after[0] / after[1], before[0] / before[1])
+                sentence += " That is within sampling error." * bool(self.margins.expected[j])
+                if abs(mean.missed[j]) > SHORT:
+                    sentence += (
+                        f" The completed tables give {four_digits(mean.achieved[j])} for the "
+                        "known value, and the rest is put down to sampling error."
+                    )
                 yield finding(sentence, int(min(before[2], after[2])), *margin.known[:2])
 
     def _pool(
@@ -241,7 +245,7 @@ class Solver:
 
     def _whole(self, incomplete: list[Cells]) -> list[Cells]:
         pairs = zip(incomplete, self.fixed, strict=False)
-        return [Cells(*map(np.append, own, rest)) for own, rest in pairs] or incomplete
+        return [Cells._make(map(np.append, own, rest)) for own, rest in pairs] or incomplete
 
     def _gap(self, incomplete: list[Cells], theta: Floats) -> Floats:
         """By how much the table's terms exceed θ."""

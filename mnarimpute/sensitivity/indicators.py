@@ -76,7 +76,7 @@ def r_indicator_of(under_mar: Imputations, item: Hashable | None) -> pd.Series:
     if not (missing & asked).any():
         raise DataError("Every row answered, so there is no R-indicator. Name an item with gaps.")
     x, weights = known_columns(table, missing, table.codebook.items)[asked], weights[asked]
-    slopes = probit(x, answered[asked] * 1.0, weights)
+    slopes = probit(x, answered[asked].astype(float), weights)
     scores = x @ slopes.values
     variance = moments(ndtr(scores), weights)[1]
     # Estimated chances vary even where the true ones do not.

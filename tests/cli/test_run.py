@@ -43,7 +43,7 @@ def test_a_run_writes_its_files(first):
     estimates = pd.read_csv(first / "estimates.csv")
     assert list(estimates) == ["scenario", "term", *POOLED]
     assert estimates.query("scenario == 'MAR'")["term"].tolist() == ["mean(sales)", "total(sales)"]
-    assert estimates["scenario"].nunique() == 8  # MAR, six rungs and the respondents alone
+    assert estimates["scenario"].nunique() == 10  # MAR, six rungs, two proxies and the baseline
 
 
 def test_the_estimates_are_those_of_the_completed_data(first, firms):

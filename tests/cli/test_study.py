@@ -1,8 +1,8 @@
 import re
 import tomllib
 import warnings
-from dataclasses import fields
 from datetime import date
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -172,7 +172,8 @@ def test_a_file_is_read_as_editors_save_it(tmp_path):
 def test_every_scenario_and_estimand_has_its_kind():
     public = [own for name in mi.__all__ if isinstance(own := getattr(mi, name), type)]
     for base in (Scenario, Estimand):
-        assert {own for own in public if issubclass(own, base)} - {base} == set(KINDS[base][1])
+        kinds = {signature(make).return_annotation or make for make in KINDS[base][1]}
+        assert {own for own in public if issubclass(own, base)} - {base} == kinds
 
 
 @pytest.mark.parametrize(
@@ -191,11 +192,11 @@ def test_every_argument_of_the_library_has_a_key(path, make):
     needed = {"y": "a", "x": "b", "q": 0.5, "formula": "a ~ b", "at": "b", "expression": "a"}
     needed["estimand"] = {"kind": "mean", "y": "a"}
     tables = {"estimand": needed["estimand"], "totals": {}}  # these take the date as their y
-    names = [field.name for field in fields(make)]
+    names = list(signature(make).parameters)
     for name in names:
         wrong = tables[name] | {"y": date(2000, 1, 1)} if name in tables else date(2000, 1, 1)
         keys = {key: needed[key] for key in needed if key in names} | {name: wrong}
-        if issubclass(make, Scenario | Estimand):
+        if path[0] in ("scenarios", "estimands"):
             keys["kind"] = make.__name__.lower()
         for step in reversed(path):
             keys = {step: keys}

@@ -88,6 +88,16 @@ def test_a_known_share_is_told_in_odds():
     assert table.upper.tolist() == pytest.approx(table.lower.tolist())
 
 
+def test_a_finding_says_what_sampling_error_explains():
+    mar = pooled(normal(), mi.MAR(), Y)
+    near = normal().impute(mi.Known({Y: mar.estimate + mar.std_error}), m=2, rng=1)
+    assert near.findings[0].endswith("That is within sampling error.")
+    # Were all 500 gaps a 5, the mean would still be half a standard error short.
+    most = (mixed().data.rating.sum() + 500 * 5) / 1500
+    far = mixed().impute(mi.Known({mi.Mean("rating"): most + 0.02}), m=2, rng=1)
+    assert "the rest is put down to sampling error" in far.findings[0]
+
+
 def test_a_known_total_keeps_the_rules():
     value = 1.04 * pooled(business(), mi.MAR(), mi.Total("total")).estimate
     for table in business().impute(mi.Known({mi.Total("total"): value}), **FEW):

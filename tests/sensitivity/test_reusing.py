@@ -55,4 +55,4 @@ def test_a_sweep_of_many_categories_draws_no_new_candidates():
     with patch.object(PosteriorPredictive, "candidates", side_effect=AssertionError):
         swept = mi.sweep(fit, m=20, rng=1)
     assert (swept.table.xs("mean(q2)", level="term").estimate.iloc[1:-1].diff()[1:] > 0).all()
-    assert swept.table.reached.drop("respondents only").all()
+    assert swept.table.reached.drop("respondents only", level="scenario").all()

@@ -2,7 +2,7 @@
 
 Unit response depends on two items whose margins are known, and the estimand is a third item's
 mean. For Proxy, it depends on the item alone. Give --eia SAMPLE TRUTH or --nsfg FILE for the
-results on those tables instead.
+results on those tables instead, or --sweep to set a sweep's reused tilts against new draws.
 """
 
 import numpy as np
@@ -112,12 +112,35 @@ def smartphones(path):
     harness.show("1000 times the index", index * [1, 1000, 1000, 1000])
 
 
+def reuse():
+    """Eight five-point items on one trait. Each rung is set against `compare` on the same seed."""
+    rng, rows = np.random.default_rng(1), {}
+    latent = rng.normal(size=(1000, 1)) + rng.normal(rng.normal(0, 0.6, 8), size=(1000, 8))
+    whole = pd.DataFrame(1.0 + np.digitize(latent, [-1.6, -0.5, 0.4, 1.5])).add_prefix("q")
+    for silent in (0.1, 0.7):
+        data = whole.mask((rng.random((1000, 1)) < silent) | (rng.random(whole.shape) < 0.1))
+        fit = mi.fit(data, threads=1, rng=1)
+        swept, pairs = mi.sweep(fit, rng=1), []
+        for name, rung in swept.ladder[swept.ladder.rung.abs() == 3].iterrows():
+            mean, term = mi.Mean(rung["item"]), f"mean({rung['item']})"
+            exact = mi.compare(fit, [rung.scenario], mean, baseline=False, rng=1).iloc[0]
+            reused, mar = (swept.table.loc[(own, term)] for own in (name, "MAR"))
+            change = (reused.estimate - mar.estimate) / (exact.estimate - mar.estimate)
+            pairs.append((change, reused.std_error / exact.std_error))
+        ratios = pd.DataFrame(pairs, columns=["change", "std_error"])
+        rows[f"{data.isna().mean(axis=None):.0%}"] = ratios.agg(["mean", "min", "max"]).T
+    harness.show("Reused over new draws", pd.concat(rows, names=["blank", "ratio of"]))
+
+
 if __name__ == "__main__":
     choices = {"choices": ["known", "proxy"], "nargs": "*", "default": ["known", "proxy"]}
-    settings = harness.options(__doc__, 300, only=choices, eia={"nargs": 2}, nsfg={})
+    others = {"eia": {"nargs": 2}, "nsfg": {}, "sweep": {"action": "store_true"}}
+    settings = harness.options(__doc__, 300, only=choices, **others)
+    if settings.sweep:
+        reuse()
     if settings.eia:
         utilities(*settings.eia)
     if settings.nsfg:
         smartphones(settings.nsfg)
-    for name in () if settings.eia or settings.nsfg else settings.only:
+    for name in () if any(vars(settings)[key] for key in others) else settings.only:
         harness.show(name, summary(harness.run({"known": known, "proxy": proxy}[name], settings)))

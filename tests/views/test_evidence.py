@@ -94,7 +94,7 @@ def test_the_report_says_what_each_assumes_and_found(fit, report):
 def test_the_report_withholds_what_the_new_figures_would_give_away(quick_fit, report):
     rng, n = np.random.default_rng(2), 200
     data = pd.DataFrame({"y": rng.normal(100, 10, n), "g": np.resize(["a", "b", "c"], n)})
-    data["grade"] = [7, *rng.integers(1, 5, n - 1)]
+    data["grade"] = [5, *rng.integers(1, 5, n - 1)]
     data["ill"] = [1, 1, 1] + [0] * (n - 3)
     data.loc[120:, ["y", "grade", "ill"]] = np.nan
     data.loc[[5, *range(170, n)], "g"] = "lone"  # one answer, and many gaps

@@ -291,7 +291,7 @@ def test_it_says_what_a_scenario_achieved(quick_fit):
 
 def test_every_control_can_be_restored_from_its_scenario(state):
     for place, own in enumerate(state.controls):
-        given = Settings({place: own.stops[-2]}, "unit")
+        given = Settings({place: own.stops[-2] or own.stops[-1]}, "unit")
         assert settings_for(state.controls, scenario_at(state.controls, given)) == given
     assert settings_for(state.controls, mi.Scale(DOLLARS, 2, where="region == 'north'")) is None
 

@@ -20,7 +20,9 @@ FEW_LEVELS, FEWEST_MEMBERS, MOST_GROUPS = 12, 20, 100
 def upper_quarter(name: Hashable, values: Floats) -> list[str]:
     """A condition with a round threshold that about a quarter of the values meet, if one can."""
     threshold = float(f"{np.quantile(values, 0.75):.2g}")
-    return [f"{quoted(name)} >= {threshold:.15g}"] * (0 < np.mean(values >= threshold) < 1)
+    return (
+        [f"{quoted(name)} >= {threshold:.15g}"] if values.min() < threshold <= values.max() else []
+    )
 
 
 def conditions_on(name: Hashable, fit: Fit, estimands: Sequence[Estimand]) -> list[str]:

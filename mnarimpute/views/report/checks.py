@@ -33,7 +33,7 @@ def worst_cases(found: Findings) -> dict[Term, tuple[str, str]]:
             return False
         if not np.isfinite(ends := limits_of(fit, read, term)).all():
             return False
-        seen = [] if ends == (0, 1) else fit.incomplete.observed(term.columns[0])
+        seen = np.zeros(0) if ends == (0, 1) else fit.incomplete.observed(term.columns[0])
         rare = any(0 < np.equal(seen, end).sum() < least for end in ends if end)
         return not rare and answers(term, sides=True) >= least
 

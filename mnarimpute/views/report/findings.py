@@ -175,6 +175,8 @@ def _setting(tip: Tipping, k: float) -> str:
     scenario = _varied(tip, k)
     if isinstance(scenario, Scale) and scenario.factor == k:
         return f"{(k - 1) * 100:+.4g}%".replace("-", "−")
+    if isinstance(scenario, Known):
+        return f"{k:,.12g}".replace("-", "−")
     shifted = isinstance(scenario, Shift) and scenario.delta == k
     return ("+" if shifted and k > 0 else "") + number(k)
 
