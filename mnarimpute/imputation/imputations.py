@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, overload
 
 import numpy as np
@@ -184,7 +185,11 @@ class Imputations(Sequence[pd.DataFrame]):
 
     @property
     def columns(self) -> list[Hashable]:
-        return list(self.incomplete.data.columns)
+        return list(self._columns)
+
+    @cached_property
+    def _columns(self) -> list[Hashable]:
+        return list(self.incomplete.data.columns.tolist())
 
     @property
     def varying(self) -> list[Hashable]:

@@ -19,6 +19,7 @@ from mnarimpute.streams import stream
 from mnarimpute.table.column import CATEGORICAL_KINDS
 
 MOST_CANDIDATES = 50
+MOST_IMPUTED = 0.25  # of the rows; with more, the parameters' part of the variance is understated
 UNSETTLED = 0.05  # the share of the cells that a further candidate could still change
 
 
@@ -30,7 +31,8 @@ def tilted_by_reuse(
 ) -> Imputations | None:
     """Imputations under a plain `Tilt` of one category, in these `columns` or in all.
 
-    None for any other scenario, or if there are too few imputations for so strong a tilt.
+    None for any other scenario, if much of the item is imputed, or if there are too few
+    imputations for so strong a tilt.
     """
     table = under_mar.incomplete
     if not isinstance(scenario, Tilt) or not isinstance(scenario.gamma, float):
@@ -40,6 +42,8 @@ def tilted_by_reuse(
     if not plain or item not in table.spans or table.codebook.kinds[item] not in CATEGORICAL_KINDS:
         return None
     rows, values = under_mar.imputed(item)
+    if len(rows) > MOST_IMPUTED * len(table.data):
+        return None
     statistics = Statistic.of(scenario, table.names.index(item), predictive)(values)
     key = int(stream(under_mar.seed, f"reuse {item}").integers(2**62))
     if (sources := _winners(scenario.gamma * statistics, _nearest(statistics), key)) is None:

@@ -155,7 +155,7 @@ class IncompleteTable:
 
     def filled(self, name: Hashable, cells: Floats) -> Any:
         """A new array of a column, with one imputation's `cells` in its gaps."""
-        column = self.data[name]
+        column = self._with_gaps[name] if name in self.spans else self.data[name]
         if name not in self.spans:
             plain = isinstance(column.dtype, np.dtype)
             return column.to_numpy(copy=True) if plain else column.array.copy()
@@ -170,6 +170,11 @@ class IncompleteTable:
     def holds(self, condition: Condition, rows: Ints, values: Floats) -> Flags:
         """Evaluate a condition on completed rows."""
         return condition.holds(self.completed(condition.columns, rows, values))
+
+    @cached_property
+    def _with_gaps(self) -> dict[Hashable, pd.Series]:
+        """Taking a column out of a DataFrame is slower than filling it."""
+        return {name: self.data[name] for name in self.spans}
 
     @cached_property
     def _missing(self) -> Flags:

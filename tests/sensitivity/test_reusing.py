@@ -16,10 +16,10 @@ from tests.scenarios.tables import quick_fit
 
 @cache
 def questionnaire():
-    rng, n = np.random.default_rng(1), 500
+    rng, n = np.random.default_rng(1), 800
     latent = rng.normal(size=(n, 1)) + rng.normal(size=(n, 4))
     data = pd.DataFrame(1.0 + np.digitize(latent, [-1.6, -0.5, 0.4, 1.5])).add_prefix("q")
-    data = data.mask((rng.random((n, 1)) < 0.3) | (rng.random(data.shape) < 0.1))
+    data = data.mask((rng.random((n, 1)) < 0.12) | (rng.random(data.shape) < 0.1))
     return quick_fit(data, columns=dict.fromkeys(data, mi.Column("ordinal")), warmup=40, sweeps=40)
 
 
@@ -47,6 +47,10 @@ def test_what_the_imputations_cannot_settle_is_left_to_new_draws():
     under_mar = fit.impute(m=20, rng=1)
     for other in (mi.Tilt("q0", 3.0), mi.Tilt("q0", 0.1, rows="unit"), mi.Shift("q0", 0.1)):
         assert tilted_by_reuse(under_mar, fit.predictive, other) is None
+    half_blank = fit.impute(
+        m=20, data=fit.data.mask(np.indices(fit.data.shape).sum(axis=0) % 2 == 0), rng=1
+    )
+    assert tilted_by_reuse(half_blank, fit.predictive, mi.Tilt("q0", 0.1)) is None
 
 
 def test_a_sweep_of_many_categories_draws_no_new_candidates():

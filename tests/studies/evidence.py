@@ -97,8 +97,8 @@ def utilities(sample, truth):
     errors = 100 * (table["estimate"].unstack(0, sort=False).div(true, axis=0) - 1)
     errors["covered"] = (table.lower["Known"] <= true) & (true <= table.upper["Known"])
     harness.show("Errors in %, against the complete sample", errors.assign(complete=true / 1e6))
-    print(table.estimate["Known"].to_string())
     tables = fit.impute(scenarios["Known"], rng=1)
+    print("The tables' mean total:", np.mean([t.w @ t.tot for t in tables]), *tables.findings)
     print(
         "Largest miss of the identity:", max(abs(t[PARTS] @ [1, 1, 1, 1, -1]).max() for t in tables)
     )
@@ -117,7 +117,7 @@ def reuse():
     rng, rows = np.random.default_rng(1), {}
     latent = rng.normal(size=(1000, 1)) + rng.normal(rng.normal(0, 0.6, 8), size=(1000, 8))
     whole = pd.DataFrame(1.0 + np.digitize(latent, [-1.6, -0.5, 0.4, 1.5])).add_prefix("q")
-    for silent in (0.1, 0.7):
+    for silent in (0, 0.13):
         data = whole.mask((rng.random((1000, 1)) < silent) | (rng.random(whole.shape) < 0.1))
         fit = mi.fit(data, threads=1, rng=1)
         swept, pairs = mi.sweep(fit, rng=1), []
