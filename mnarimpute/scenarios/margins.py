@@ -54,7 +54,7 @@ def read_cells(terms: Sequence[Term], frame: pd.DataFrame) -> Iterator[Cells]:
         yield Cells(inside, np.where(inside, y, 0), np.where(inside, x, 0))
 
 
-class Margin(NamedTuple):
+class KnownMargin(NamedTuple):
     """One known term. It has the value θ where Σ w u(θ) is 0, or for a total where that is θ."""
 
     known: KnownValue
@@ -64,7 +64,7 @@ class Margin(NamedTuple):
     indicator: bool  # the column holds only 0 and 1
 
     @classmethod
-    def of(cls, known: KnownValue, cells: Cells) -> "Margin":
+    def of(cls, known: KnownValue, cells: Cells) -> "KnownMargin":
         y = cells.y[cells.inside]
         heavy = known.term.statistic not in ("proportion", "quantile") and (
             is_heavy(y) or (y.min() < 0 and is_heavy(-y))
@@ -164,7 +164,7 @@ class MarginSet:
                 raise ScenarioError(
                     f"Too few rows are in the domain of {term}. Merge small levels."
                 )
-        self.margins = list(map(Margin.of, self.known, cells))
+        self.margins = list(map(KnownMargin.of, self.known, cells))
         self.slopes = np.array(list(map(self._slope, self.margins, cells)))
 
     def targets(self, scores: Floats) -> Floats:
@@ -175,7 +175,7 @@ class MarginSet:
         root = (directions * np.sqrt(sizes.clip(0))) @ directions.T
         return np.asarray(self.values + scores @ root * sd)
 
-    def _slope(self, margin: Margin, cells: Cells) -> float:
+    def _slope(self, margin: KnownMargin, cells: Cells) -> float:
         """How much the term grows with Σ w u."""
         term, value = margin.known.term, margin.known.value
         if term.statistic != "quantile":
