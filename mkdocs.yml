@@ -38,6 +38,7 @@ nav:
       - how-to/estimate.md
       - how-to/publish-a-table.md
       - State a scenario: how-to/state-a-scenario.md
+      - Choose a scenario: how-to/choose-a-scenario.md
       - Compare scenarios: how-to/compare-scenarios.md
       - Estimate the mechanism: how-to/estimate-the-mechanism.md
       - how-to/plan-a-follow-up.md
@@ -59,6 +60,7 @@ nav:
       - specification/weights.md
       - specification/tables.md
       - Scenarios: specification/scenarios.md
+      - specification/evidence.md
       - specification/follow-up.md
       - specification/report.md
       - specification/disclosure-control.md
@@ -70,6 +72,7 @@ nav:
   - Validation:
       - validation/accuracy.md
       - validation/scenarios.md
+      - validation/evidence.md
       - validation/follow-up.md
       - Ranges, formulas and rules: validation/known-values.md
       - Screening and propensity: validation/screening.md

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -84,6 +84,8 @@ class Components:
         if not self.rows.is_numeric(item):
             common = (self.fit.data[item] == centre).sum() >= self.rows.min_rows
             return printable(centre) if common else "a rare answer"
+        if item in self.rows.codebook.computed:  # the model has no spread for it
+            return number(cast(float, centre))
         support = self.rows.codebook.variables[item].support
         points = self.fit.model.scatter(self.ranked.mixture, k, [item], _QUARTILES)[0]
         points = np.sort(points).clip(support.lower, support.upper)

@@ -1,6 +1,7 @@
 """How the sampler is run: seeds, threads, run length, truncation, interruption and the bounds."""
 
 import _thread
+import signal
 import threading
 import time
 
@@ -155,6 +156,7 @@ def test_an_interrupt_stops_every_job():
             time.sleep(0.01)
             yield 1
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
     before = threading.active_count()
     with pytest.raises(KeyboardInterrupt):
         run_jobs([endless() for _ in range(4)], 2, lambda done: _thread.interrupt_main())

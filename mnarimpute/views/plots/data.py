@@ -195,6 +195,11 @@ def components(
     """
     rows = WeightedRows(fit, min_rows)
     names = _numeric(rows, rows.numeric_columns()[:3] if columns is None else columns)
+    if computed := [name for name in names if name in fit.codebook.computed]:
+        raise DataError(
+            f"Column {computed[0]!r} is derived, so the components know it only through its "
+            "inputs. Plot those, or use plots.contours."
+        )
     mixture, pairs = fit.ranked(origin, rank_by).mixture, list(combinations(names, 2))
     weights, normal = np.exp(mixture.log_weights), np.array([_SPIRAL.real, _SPIRAL.imag])
     ranks = sorted(rows.common_ranks(weights), key=lambda k: (k > 3, -weights[k - 1]))
