@@ -13,7 +13,7 @@ from mnarimpute.constraints.edits import Edits
 from mnarimpute.constraints.feasibility import decided, nearest_valid
 from mnarimpute.constraints.formulas import DerivedColumn
 from mnarimpute.constraints.implied import Implied, imply
-from mnarimpute.constraints.known import Known, known_ranges
+from mnarimpute.constraints.known import KnownRanges, known_ranges
 from mnarimpute.constraints.routing import Routing
 from mnarimpute.constraints.rules import Rule
 from mnarimpute.table.incomplete import IncompleteTable
@@ -47,7 +47,7 @@ class Constraints:
         return [DerivedColumn(self.table, name) for name in self.table.codebook.derived]
 
     @cached_property
-    def ranges(self) -> Known:
+    def ranges(self) -> KnownRanges:
         return known_ranges(self.table, self.formulas, self._numbers, self._unknown)
 
     @cached_property

@@ -11,7 +11,7 @@ from mnarimpute.table.codebook.support import Support
 from mnarimpute.table.incomplete import IncompleteTable
 
 
-class Known(NamedTuple):
+class KnownRanges(NamedTuple):
     """Arrays in the shape of `values`."""
 
     lower: Floats  # the column's bounds where nothing more is known
@@ -22,13 +22,13 @@ class Known(NamedTuple):
 
 def known_ranges(
     table: IncompleteTable, formulas: Sequence[DerivedColumn], values: Floats, gaps: Flags
-) -> Known:
+) -> KnownRanges:
     supports = [variable.support for variable in table.variables]
     lower, upper = (
         np.tile([getattr(own, end) for own in supports], (len(values), 1)).astype(float)
         for end in ("lower", "upper")
     )
-    known = Known(lower, upper, np.zeros_like(gaps), np.zeros_like(gaps))
+    known = KnownRanges(lower, upper, np.zeros_like(gaps), np.zeros_like(gaps))
 
     def narrow(rows: np.ndarray, j: int, low: Floats, high: Floats, source: int) -> None:
         low, high = np.maximum(low, lower[rows, j]), np.minimum(high, upper[rows, j])

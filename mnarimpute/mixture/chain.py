@@ -46,7 +46,7 @@ class Chain:
     def affordable(self) -> int:
         """How many components would each have about a row for every parameter."""
         rows, size = self.state.values.shape
-        return rows // max(20, size**2 // 2)
+        return int(rows // max(20, size**2 // 2))
 
     def compile(self) -> None:
         """Compile or load the sweep now, in the calling thread, where Ctrl-C can reach it."""

@@ -87,7 +87,7 @@ def conditional_loadings(ordered: Floats, known: int, loadings: Floats) -> None:
 
 
 @inlined
-def regress(ordered: Floats, k: int, j: int, values: Floats, particle: int) -> float:
+def regress(ordered: Floats, k: int | np.uint64, j: int, values: Floats, particle: int) -> float:
     """The mean of coordinate j in component k, given the earlier coordinates."""
     total = 0.0
     for b in range(j):

@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     features: Floats  # (features, rows)
 
 
-class Cells(NamedTuple):
+class CellBatch(NamedTuple):
     """At most `RUN` cells of one response, in different rows."""
 
     rows: Ints
@@ -36,14 +36,14 @@ class Cells(NamedTuple):
 
 
 @kernel
-def empty_cells(links: Links) -> Cells:
+def empty_cells(links: Links) -> CellBatch:
     slopes = np.empty((RUN, len(links.slope)))
-    return Cells(np.empty(RUN, np.int64), np.zeros((4, RUN)), np.empty((2, RUN)), slopes)
+    return CellBatch(np.empty(RUN, np.int64), np.zeros((4, RUN)), np.empty((2, RUN)), slopes)
 
 
 @inlined
 def conditional_normal(
-    a: int, c: int, cells: Cells, rows: Rows, precision: Floats, links: Links
+    a: int, c: int, cells: CellBatch, rows: Rows, precision: Floats, links: Links
 ) -> tuple[float, float]:
     """d′Λr and d′Λd for cell c: δ is normal, with mean −d′Λr/d′Λd and precision d′Λd."""
     values, i = rows.values, np.uint64(cells.rows[c])
@@ -68,7 +68,13 @@ def conditional_normal(
 
 @leaf_kernel
 def redraw_cells(
-    a: int, count: int, cells: Cells, rows: Rows, precision: Floats, links: Links, loadings: Floats
+    a: int,
+    count: int,
+    cells: CellBatch,
+    rows: Rows,
+    precision: Floats,
+    links: Links,
+    loadings: Floats,
 ) -> None:
     """Draw response a in `count` rows, given the rest of each row, within limits and tilted."""
     values, shift, draws, normals = rows.values, rows.shift, cells.draws, cells.normals

@@ -17,7 +17,7 @@ SETTLING, AVERAGED = 30, 30  # sweeps
 MIXTURE_ROWS = 10_000
 
 
-class Pilot(NamedTuple):
+class PilotRun(NamedTuple):
     """For one normal these are averages over the run, so they hold expected latent values."""
 
     responses: Floats  # (rows, responses)
@@ -48,7 +48,7 @@ class Pilot(NamedTuple):
         return lines
 
 
-def pilot_run(rng: np.random.Generator, matrix: Matrix, constants: Constants) -> Pilot:
+def pilot_run(rng: np.random.Generator, matrix: Matrix, constants: Constants) -> PilotRun:
     matrix, layout = arrange(matrix)
     mixed, first = len(matrix.lower) >= MIXTURE_ROWS, layout.first_response
     chain = Chain(rng, matrix, layout, constants, None if mixed else 1)
@@ -61,7 +61,7 @@ def pilot_run(rng: np.random.Generator, matrix: Matrix, constants: Constants) ->
         total = [a + b for a, b in zip(total, own, strict=True)] if total else own
     labels = np.unique(chain.state.labels, return_inverse=True)[1]
     seen, features = (~matrix.blank).mean(axis=0)[first - 1 :], matrix.regressors.features
-    return Pilot._make([*(own / count for own in total), labels, seen, features])
+    return PilotRun._make([*(own / count for own in total), labels, seen, features])
 
 
 def _residuals(state: ChainState, first: int) -> tuple[Floats, Floats]:

@@ -14,7 +14,7 @@ from mnarimpute.compiled import inlined, kernel, leaf_kernel
 from mnarimpute.mixture.cells import precisions
 from mnarimpute.mixture.conditionals import Completions, IncompleteRows
 from mnarimpute.mixture.draws import Mixture
-from mnarimpute.mixture.intervals import Cells, Rows, empty_cells, redraw_cells
+from mnarimpute.mixture.intervals import CellBatch, Rows, empty_cells, redraw_cells
 from mnarimpute.mixture.layout import RUN
 from mnarimpute.mixture.regression import Links, link, shared_part, term_value
 
@@ -145,7 +145,7 @@ def _scan(
     drawn: Completions,
     held: Rows,
     places: Ints,
-    cells: Cells,
+    cells: CellBatch,
 ) -> None:
     responses, draws, loadings = held.shift.shape[1], cells.draws, rows.regressors.terms.loadings
     first = rows.lower.shape[1] - responses
@@ -154,7 +154,7 @@ def _scan(
             levels = drawn.levels[places[c, 0], places[c, 1]]
             held.labels[c] = redraw_component(places[c, 3], mixture, base, held.values[c], levels)
         for a in range(responses):
-            count = 0
+            count = len(places[:0])  # for a literal 0, numba would compile the draw twice
             for c in range(len(places)):
                 lower, upper = (
                     rows.lower[places[c, 2], first + a],

@@ -11,7 +11,7 @@ import numpy as np
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.inference.relations import Relation
 from mnarimpute.mixture.features import Feature
-from mnarimpute.mixture.pilot import Pilot
+from mnarimpute.mixture.pilot import PilotRun
 from mnarimpute.mixture.regression import Terms
 
 MOST_TERMS, ROWS_PER_TERM = 160, 5
@@ -81,7 +81,7 @@ class Products:
 
 
 def select_terms(
-    pilot: Pilot,
+    pilot: PilotRun,
     features: Sequence[Feature],
     latents: Sequence[Hashable],
     named: Sequence[Relation],

@@ -41,8 +41,8 @@ def stored(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "splits": {
             n: [own.order.tolist(), own.thresholds.tolist()] for n, own in encoding.splits.items()
         },
-        "features": [*map(list, encoding.features)],
-        "averaged": None if encoding.averaged is None else [*map(list, encoding.averaged)],
+        "features": [list(own) for own in encoding.features],
+        "averaged": None if encoding.averaged is None else [list(own) for own in encoding.averaged],
         "offsets": {name: own.tolist() for name, own in model.offsets.items()},
         "few_waves": encoding.few_waves,
         "quantities": [[term.statistic, term.columns[0], run.impacts[term]] for term in run.traces],

@@ -21,7 +21,7 @@ CANDIDATES, FEWEST, MOST = 12_000, 48, 2048  # at first over all rows; and the l
 MOST_CELLS = 30_000_000
 STRAINED = 6  # effective candidates for each row, under which there must be more
 PRIOR_SD = 4.0  # of a tilt, per SD of what it tilts within a row
-CLOSE, CORRECTIONS = 0.05, 8  # in standard errors; tries at getting so close
+CLOSE, CORRECTIONS = 0.05, 10  # in standard errors; tries at getting so close
 SHORT, OUT_OF_REACH = 0.25, 3.0  # misses in standard errors, which are stated, and refused
 
 
@@ -48,9 +48,19 @@ class Pool(NamedTuple):
 
         return np.asarray(softmax(self.log_weight + self.statistics @ tilts, axis=1))
 
-    def winners(self, tilts: Floats) -> Floats:
+    def winners(self, tilts: Floats) -> tuple[Ints, Ints]:
+        """Each row, and its candidate."""
         best = (self.log_time - self.log_weight - self.statistics @ tilts).argmin(axis=1)
-        return np.asarray(self.values[np.arange(len(best)), best])
+        return np.arange(len(best)), best
+
+    def expected(self, tilts: Floats) -> Floats:
+        return np.asarray(self.chances(tilts).ravel() @ self.parts.reshape(-1, len(tilts)))
+
+    def hold(self, rows: Flags, winners: Ints) -> None:
+        """Leave these rows only their winners."""
+        self.log_weight[rows] = np.where(
+            np.arange(self.log_weight.shape[1]) == winners[rows, None], 0, -np.inf
+        )
 
     def solve(self, aim: Floats, errors: Floats, start: Floats) -> Floats:
         """The tilts under which Σ parts is expected to be `aim`, each to within its error.
@@ -60,8 +70,7 @@ class Pool(NamedTuple):
         from scipy.optimize import least_squares
 
         def residuals(tilts: Floats) -> Floats:
-            expected = self.chances(tilts).ravel() @ self.parts.reshape(-1, len(aim))
-            return np.append((expected - aim) / errors, tilts / PRIOR_SD)
+            return np.append((self.expected(tilts) - aim) / errors, tilts / PRIOR_SD)
 
         def jacobian(tilts: Floats) -> Floats:
             chances = self.chances(tilts)[:, None]
@@ -76,6 +85,7 @@ class Outcome(NamedTuple):
     """Of one imputation, for each term."""
 
     missed: Floats  # in standard errors
+    short: Floats  # the same on average over the candidates, so without the luck of the draw
     achieved: Floats
     before: Floats  # (terms, 3) the tilted rows' Σ w y, Σ w x and number, under MAR
     after: Floats
@@ -126,18 +136,23 @@ class Solver:
             if effective >= STRAINED or 2 * size > most:
                 break
             size = min(4 * size, most)
-        best = None
+        best, won, gap, step = None, pool.winners(tilts), 0 * now, 1.0
         for _ in range(CORRECTIONS):
-            values[rows] = pool.winners(tilts)
+            earlier, won = won, pool.winners(tilts)
+            values[rows] = pool.values[won]
             after = self._cells(finish(values))
-            gap = self._gap(after, theta)
+            last, gap = gap, self._gap(after, theta)
             if best is None or np.linalg.norm(gap / errors) < best[0]:
                 best = np.linalg.norm(gap / errors), values[rows], after, gap
             # What the prior or the candidates hold back is not made up for by aiming further.
-            short = np.einsum("is,isj->j", pool.chances(tilts), pool.parts) - aim
+            short = pool.expected(tilts) - aim
             if (abs(gap - short) < CLOSE * errors).all():
                 break
-            aim = aim - (gap - short)
+            # A row whose change is as large as the whole miss could swing to and fro for ever.
+            jumps = np.linalg.norm((pool.parts[won] - pool.parts[earlier]) / errors, axis=1)
+            pool.hold(jumps > max(np.linalg.norm(gap / errors), 1), won[1])
+            step *= 0.5 if last / errors @ (gap / errors) < 0 else 1.0
+            aim = pool.expected(tilts) - step * gap
             tilts = pool.solve(aim, errors, tilts)
         assert best is not None
         _, values[rows], after, gap = best
@@ -146,7 +161,7 @@ class Solver:
         sums = (self._sums(own, chosen) for own in (before, after))
         whole = zip(self.margins.margins, self._whole(after), strict=True)
         achieved = np.array([margin.value(cells, self._all_weights) for margin, cells in whole])
-        self.outcomes[t] = Outcome(gap / errors, achieved, *sums)
+        self.outcomes[t] = Outcome(gap / errors, short / errors, achieved, *sums)
         return chosen
 
     def findings(self) -> Iterator[Notice]:
@@ -155,7 +170,7 @@ class Solver:
             return
         each = [self.outcomes[t] for t in sorted(self.outcomes)]
         mean = Outcome(*(np.mean(own, axis=0) for own in zip(*each, strict=True)))
-        if (far := abs(mean.missed) > OUT_OF_REACH).any():
+        if (far := np.minimum(abs(mean.missed), abs(mean.short)) > OUT_OF_REACH).any():
             listed = zip(self.margins.terms, mean.achieved, far, strict=True)
             nearest = ", ".join(f"{t} = {four_digits(v)}" for t, v, wrong in listed if wrong)
             raise ScenarioError(

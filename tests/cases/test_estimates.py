@@ -85,10 +85,12 @@ def test_comparisons_stop_if_no_imputed_value_enters_any_term():
     for call in (
         lambda: mi.compare(clinic(), [mi.MAR(), shift(1)], age, **FEW),
         lambda: mi.sweep(clinic(), age, **FEW),
-        lambda: mi.match(clinic(), age, 51, **FEW),
+        lambda: mi.match(clinic(), age, 51, using="tilt", **FEW),
     ):
         with pytest.raises(mi.ScenarioError, match="No imputed value enters 'mean"):
             call()
+    with pytest.raises(mi.ScenarioError, match="where nothing is imputed"):
+        mi.match(clinic(), age, 51, **FEW)
     row = mi.compare(clinic(), [mi.MAR()], age, **FEW).iloc[0]
     assert (row.reached, row.fmi) == (False, 0)
 

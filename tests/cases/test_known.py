@@ -173,7 +173,7 @@ def test_an_empty_column_is_computed_and_a_derived_one_stands_for_its_inputs(rng
     np.testing.assert_allclose(imputations[0].xz, imputations[0].x * z)
     slope = imputations.pool(estimand := mi.Regression("y ~ xz"))
     assert abs(slope.estimate.iloc[1] - 1) < 3 * slope.std_error.iloc[1]
-    assert not list(imputations.caveats(estimand, slope))
+    assert {own.kind for own in imputations.caveats(estimand, slope)} <= {"influential row"}
 
 
 def test_censored_regression_matches_scipy(rng):

@@ -62,13 +62,13 @@ def test_a_clustered_mean_is_no_surer_than_with_nothing_missing():
 
 @pytest.mark.parametrize("design", ["panel", "long panel"])
 def test_a_long_panel_gives_the_wide_table_s_maximum_likelihood_mean(design):
-    problem, fit = fitted(design, chains=2, sweeps=300)
+    problem, fit = fitted(design, chains=2, sweeps=600)
     assert fit.codebook.time == "visit"
     wide = problem.given.pivot(index="patient", columns="visit", values="y").to_numpy(copy=True)
     for j in range(1, wide.shape[1]):  # nobody comes back, so each visit is a regression
         x, seen = np.column_stack([np.ones(300), wide[:, :j]]), ~np.isnan(wide[:, j])
         wide[~seen, j] = x[~seen] @ np.linalg.lstsq(x[seen], wide[seen, j])[0]
-    ours = fit.impute(m=100, rng=1).pool(problem.estimand).iloc[-1]
+    ours = fit.impute(m=200, rng=1).pool(problem.estimand).iloc[-1]
     assert ours.estimate == pytest.approx(wide[:, -1].mean(), abs=0.4 * ours.std_error)
 
 

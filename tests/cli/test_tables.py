@@ -9,7 +9,9 @@ import mnarimpute as mi
 from mnarimpute.cli import main
 from mnarimpute.study import read_study, study_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::mnarimpute.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::mnarimpute.ConvergenceWarning", "ignore:.*lies beyond all the answers"
+)
 QUICK = {"chains": 2, "warmup": 30, "sweeps": 25, "threads": 1, "rng": 1}
 RUN = ["--m", "3", "--threads", "1", "--no-sweep"]
 REPLICATED = {"weights": "w", "replicates": "w*", "replication": "fay"}

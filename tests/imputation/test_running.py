@@ -54,7 +54,7 @@ def test_a_run_that_is_set_too_short_is_exact_and_warns():
     assert (fit.model.run.schedule.sweeps, fit.model.run.schedule.components) == (10, 7)
 
 
-@pytest.mark.parametrize(("gap", "doublings", "warns"), [(1.0, 4, True), (0.003, 1, False)])
+@pytest.mark.parametrize(("gap", "doublings", "warns"), [(1.0, 5, True), (0.003, 0, False)])
 def test_chains_that_differ_run_on_and_warn_if_it_matters(
     monkeypatch, recwarn, gap, doublings, warns
 ):
@@ -67,11 +67,11 @@ def test_chains_that_differ_run_on_and_warn_if_it_matters(
 
     monkeypatch.setattr(convergence, "_keep_draws", stuck)
     fit = mi.fit(amounts(100), rng=1)
-    assert fit.model.run.schedule.sweeps == 250 * 2**doublings
+    assert fit.model.run.schedule.sweeps == 100 * 2**doublings
     assert any(w.category is mi.ConvergenceWarning for w in recwarn) == warns
 
 
-@pytest.mark.parametrize(("components", "sweeps"), [(8, 2000), (16, 2000), (64, 500)])
+@pytest.mark.parametrize(("components", "sweeps"), [(8, 1600), (16, 1600), (64, 400)])
 def test_many_components_use_up_the_budget_for_doubling_sooner(monkeypatch, components, sweeps):
     data = amounts(100)
     monkeypatch.setattr(convergence, "DEAR", 1500 * data.dropna().size)

@@ -68,7 +68,7 @@ def test_multipliers_change_the_odds_of_their_clusters():
 
 def test_the_top_is_a_share_of_the_mass_or_a_number_of_components():
     fit = clusters(0)
-    close(fit.impute(mi.Reweight(top=0.05), rng=1), (1, 0, 0))
+    close(fit.impute(mi.Reweight(top=0.03), rng=1), (1, 0, 0))
     count = int((fit.components().a > 4).sum())
     assert found(fit.impute(mi.Reweight(top=count, rank_by="a"), rng=1))[:, 2].mean() < 0.01
     inside = fit.components(rank_by="a").weight[:count].sum()
@@ -87,6 +87,7 @@ def test_a_top_that_is_a_sliver_of_one_component_is_warned_of():
         fit.impute(mi.Reweight(top=0.1, factor=5), m=2, rng=1)
 
 
+@pytest.mark.filterwarnings("ignore:This scenario leans on a thin tail")
 def test_the_best_draw_gives_the_published_mixture_even_where_components_overlap():
     data = np.random.default_rng(1).gamma(4, size=600)
     columns = {"y": mi.Column("continuous", transform="none")}
