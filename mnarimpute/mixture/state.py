@@ -8,6 +8,8 @@ from mnarimpute.arrays import Floats, Ints
 from mnarimpute.mixture.matrix import Matrix
 from mnarimpute.mixture.prior import Constants
 
+WAVE_SHARE = 0.7  # of a row's distance from its unit's mean, with which its wave's effect starts
+
 
 class ChainState(NamedTuple):
     """The kernels write into these arrays. Coordinate 0 is the constant 1."""
@@ -81,6 +83,8 @@ def _first_effects(rng: np.random.Generator, matrix: Matrix) -> Floats:
             means.repeat(waves, axis=0),
             rest - means[codes],
         )
+        if waves > 1:  # from equal effects, T would need hundreds of sweeps to tell waves apart
+            np.add.at(effects, clusters.levels[c], WAVE_SHARE * rest * seen)
     return effects
 
 

@@ -43,6 +43,17 @@ def test_a_relation_comes_out_as_in_the_complete_sample(design):
         assert abs(own["error"].mean()) < 0.25 * own["se"].mean() + 3 * stats.sem(own["error"])
 
 
+def test_the_default_warm_up_is_enough_for_a_panel():
+    model, shifts = mi.Regression("y ~ arm * visit"), []
+    for seed in range(6):
+        runs = {"chains": 4, "warmup": None, "sweeps": 50}, {"warmup": 600, "sweeps": 200}
+        short, long = (
+            fitted("trial", seed, **run)[1].impute(m=50, rng=1).combined(model) for run in runs
+        )
+        shifts.append(((short.estimate - long.estimate) / long.std_error)["visit"])
+    assert abs(np.mean(shifts)) < 3 * stats.sem(shifts)
+
+
 def test_an_interaction_of_sex_and_age_is_that_of_the_complete_cases():
     rng, model = np.random.default_rng(0), mi.Regression("y ~ age * male")
     age, male = rng.integers(20, 80, 3000), rng.integers(2, size=3000)
