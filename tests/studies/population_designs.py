@@ -126,7 +126,7 @@ def made_up(name):
 def from_r(name):
     """A data set of an R package, named as "package::data", as CSV text."""
     package, data = name.split("::")
-    script = f"data({data}, package = '{package}'); write.csv({data})"
+    script = f"data({data}, package = '{package}'); library({package}); write.csv({data})"
     return io.BytesIO(
         subprocess.run(["Rscript", "-e", script], capture_output=True, check=True).stdout
     )
