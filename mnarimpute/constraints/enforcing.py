@@ -101,6 +101,12 @@ class Constraints:
         informative[table.rows] |= (self.ranged | self.ranges.ranged).any(axis=1)
         return np.flatnonzero(informative & table.in_scope)
 
+    def values(self, cells: Floats) -> Floats:
+        """The incomplete rows, with one imputation's `cells` in their gaps."""
+        values = self.given.copy()
+        values.T[self.table.gaps.T] = cells
+        return values
+
     def known(self, name: Hashable) -> Floats:
         """A column of the whole table, with the cells that a rule or a range gives away.
 

@@ -126,8 +126,9 @@ class Departures:
             return base.cells, np.zeros(base.cells.shape[1], bool), []
         cells = np.empty_like(base.cells)
         for proxy in self.proxies.values():
-            proxy.prepare(map(self._values, base.cells), base.draws[0])
-        if not (self.weightings or self.solver) and self.table.gaps.size < WORTH_THREADS:
+            proxy.prepare(base.cells, base.draws[0])
+        size = sum(move.constraints.free.size for move in self.moves)
+        if not (self.weightings or self.solver) and size < WORTH_THREADS:
             threads = 1
         for tries_left in reversed(range(TRIES)):
             tallies: list[dict[Reweighting, Tally]] = [{} for _ in cells]
@@ -158,11 +159,6 @@ class Departures:
     def _stated(self, step: Any) -> Any:
         return self.proxies[step].stated if step in self.proxies else step.scenario
 
-    def _values(self, cells: Floats) -> Floats:
-        values = self.constraints.given.copy()
-        values.T[self.table.gaps.T] = cells
-        return values
-
     def _job(
         self, base: Base, t: int, cells: Floats, tallies: dict[Reweighting, Tally]
     ) -> Iterator[int]:
@@ -179,31 +175,33 @@ class Departures:
             if id(proxy.scenario) not in phis:
                 phis[id(proxy.scenario)] = proxy.scenario.drawn(uniforms)
             drawn[step] = proxy.resolved(phis[id(proxy.scenario)], self.seed, t)
-        draw, values, parts = base.draws[t], self._values(base.cells[t]), list[Weighting]()
-        if self.weightings:
+        draw, cells[:], parts = base.draws[t], base.cells[t], list[Weighting]()
+
+        def finish(own: Floats) -> Floats:
+            moved = self._moved(drawn, own.T[gaps], draw.key, t)
+            return self.constraints.values(self.table.shared_in_clusters(moved[None])[0])
+
+        if self.weightings or self.solver:
+            values = self.constraints.values(cells)
             tallies |= self._weigh(drawn, draw, values, uniforms, parts)
-        if self.solver:
-
-            def finish(own: Floats) -> Floats:
-                moved = self._moved(drawn, own.copy(), draw.key, t).T[gaps]
-                return self._values(self.table.shared_in_clusters(moved[None])[0])
-
-            rows = self.solver.apply(t, draw, values, parts, finish)
-            np.copyto(self._reached[self.solver], True, where=self.constraints.free & rows[:, None])
-            tallies.clear()  # a joint weighting is meant to move π* on
-        cells[:] = self._moved(drawn, values, draw.key, t).T[gaps]
+            if self.solver:
+                rows = self.solver.apply(t, draw, values, parts, finish)[:, None]
+                np.copyto(self._reached[self.solver], True, where=self.constraints.free & rows)
+                tallies.clear()  # a joint weighting is meant to move π* on
+            cells[:] = values.T[gaps]
+        self._moved(drawn, cells, draw.key, t)
         yield 1
 
-    def _moved(self, drawn: dict[Any, Any], values: Floats, key: int, t: int) -> Floats:
+    def _moved(self, drawn: dict[Any, Any], cells: Floats, key: int, t: int) -> Floats:
+        """The cells, after the shifts and scalings have acted on them in place."""
         for move in self.moves:
             try:
-                reached, self._effects[move][t] = move.apply(drawn[move], values, key)
+                self._effects[move][t] = move.apply(drawn[move], cells, key, self._reached[move])
             except ScenarioError:
                 if move not in self.proxies:
                     raise
                 raise self.proxies[move].out_of_reach() from None
-            np.copyto(self._reached[move], True, where=reached)  # safe among threads, unlike |=
-        return values
+        return cells
 
     def _weigh(
         self,

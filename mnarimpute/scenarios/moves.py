@@ -7,6 +7,7 @@ import numpy as np
 from mnarimpute.arrays import Flags, Floats, Ints
 from mnarimpute.constraints.enforcing import Constraints
 from mnarimpute.constraints.formulas import DerivedColumn, bisect
+from mnarimpute.constraints.linking import LinkedColumns
 from mnarimpute.constraints.propagation import depths, direction, imputed_parts
 from mnarimpute.constraints.rounding import Rounding
 from mnarimpute.errors import ScenarioError
@@ -22,10 +23,13 @@ FARTHEST = 10  # times its step, up to which a row is checked against the formul
 class Move:
     """A `Shift` or a `Scale`, made ready for the imputations of one table."""
 
-    def __init__(self, scenario: Shift | Scale, constraints: Constraints) -> None:
-        self.scenario, self.constraints, table = scenario, constraints, constraints.table
-        self.scales = isinstance(scenario, Scale)
-        columns = [position(scenario, name, table) for name in scenario.columns]
+    def __init__(self, scenario: Shift | Scale, whole: Constraints) -> None:
+        for name in scenario.columns:
+            position(scenario, name, whole.table)
+        self.whole, self.linked = whole, LinkedColumns.of(whole, scenario.columns)
+        self.constraints = constraints = self.linked.constraints
+        self.scenario, self.scales, table = scenario, isinstance(scenario, Scale), constraints.table
+        columns = [table.names.index(name) for name in scenario.columns]
         for variable in (table.variables[j] for j in columns):
             if variable.labels is not None or variable.kind == "binary":
                 raise ScenarioError(
@@ -41,18 +45,20 @@ class Move:
         for own, goals in zip(constraints.formulas, constraints.goals, strict=True):
             if own.derivation.levels is None:  # a known value fixes its inputs
                 self.movable[:, own.inputs] &= np.isnan(goals)[:, None]
-        self.target, self.rounding = Target(scenario, constraints), Rounding(constraints)
+        self.target, self.rounding = Target(scenario, whole), Rounding(constraints)
         # A shift stops short of zero in a column that has none; a scaling never gets there.
         least = np.array([support.least for support in constraints.edits.supports])
         self.floor = np.maximum(constraints.ranges.lower, -np.inf if self.scales else least)
 
-    def apply(self, drawn: OnItems, values: Floats, key: int) -> tuple[Flags, Effects]:
-        """Move one imputation in place by the `drawn` amounts: the cells reached, and how far."""
-        groups, start = self.target.groups(values), values.copy()
+    def apply(self, drawn: OnItems, cells: Floats, key: int, reached: Flags) -> Effects:
+        """Move one imputation in place by the `drawn` amounts, and mark the cells `reached`."""
+        whole, values = self.whole, self.linked.values(cells)
+        groups = self.target.groups(whole.given if self.target.fixed else whole.values(cells))
+        start = values.copy()
         derive = partial(self.constraints.table.derive, np.arange(len(values)), rounded=False)
         derive(values)
         exact = values.copy()
-        steps, reached = self._steps(drawn.amounts[groups], values)
+        steps, marked = self._steps(drawn.amounts[groups], values)
         # All items go together as far as they can, so that ratios between them are kept.
         together = np.add.reduce(steps)
         taken = np.minimum(self._limits(values, together), 1)
@@ -67,7 +73,10 @@ class Move:
         derive(values)
         effects = self._effects(drawn.amounts, groups, exact, values)
         self.rounding.restore(values, start, key)
-        return reached, effects
+        self.linked.store(values, cells)
+        rows, columns = np.nonzero(marked)
+        reached[rows, self.linked.columns[columns]] = True  # safe among threads, unlike |=
+        return effects
 
     def _effects(self, amounts: Floats, groups: Ints, start: Floats, values: Floats) -> Effects:
         table, effects = self.constraints.table, {}

@@ -1,6 +1,6 @@
 """The proxy pattern-mixture model, carried out as a shift, a scaling or a tilt of MAR's draws."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
@@ -11,13 +11,14 @@ import numpy as np
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.candidates import Draw, Predictive
 from mnarimpute.constraints.enforcing import Constraints
+from mnarimpute.constraints.linking import LinkedColumns
 from mnarimpute.constraints.propagation import imputed_parts
 from mnarimpute.errors import ScenarioError
 from mnarimpute.inference import Mean, Proportion
 from mnarimpute.inference.terms import Term
 from mnarimpute.inference.variance import ResolvedDesign
 from mnarimpute.notices import Notice, notice
-from mnarimpute.phrases import level_label
+from mnarimpute.phrases import level_label, listing
 from mnarimpute.scenarios.covariates import (
     effective_rows,
     known_columns,
@@ -30,6 +31,8 @@ from mnarimpute.scenarios.findings import compared, finding
 from mnarimpute.scenarios.kinds import OnItems, Scale, Shift, Tilt
 from mnarimpute.scenarios.targets import position
 from mnarimpute.streams import stream
+from mnarimpute.table.codebook.book import Codebook
+from mnarimpute.table.codebook.deriving import roots
 from mnarimpute.table.codebook.variable import Variable
 from mnarimpute.table.incomplete import IncompleteTable
 
@@ -48,8 +51,12 @@ def is_yes_no(variable: Variable) -> bool:
     return variable.kind in ("binary", "nominal") and len(variable.support.atoms) == 2
 
 
-def has_proxy(variable: Variable) -> bool:
-    return is_yes_no(variable) or (variable.labels is None and variable.kind != "nominal")
+def has_proxy(name: Hashable, codebook: Codebook) -> bool:
+    """A yes/no item has one, and so has a number, unless it is derived in bands and cannot move."""
+    variable, formula = codebook.variables[name], codebook.derived.get(name)
+    banded = formula is not None and formula.levels is not None
+    number = variable.labels is None and variable.kind != "nominal"
+    return is_yes_no(variable) or (number and not banded)
 
 
 def is_amount(table: IncompleteTable, item: Hashable) -> bool:
@@ -86,7 +93,13 @@ class ItemProxy:
         table = constraints.table
         variable, j = table.codebook.variables[name], table.names.index(name)
         self.yes_no, self.sample = is_yes_no(variable), sample
-        if not has_proxy(variable):
+        if not has_proxy(name, table.codebook):
+            inputs = roots(name, table.codebook.derived)
+            if inputs != [name]:
+                raise ScenarioError(
+                    f"{name!r} is derived in steps from {listing(inputs)}, so it has no proxy. "
+                    "Give Proxy an input that has gaps, or use Tilt or Known."
+                )
             raise ScenarioError(
                 f"{name!r} is neither a number nor a yes/no item, so it has no proxy. Use Tilt or "
                 "Known."
@@ -167,9 +180,11 @@ class ProxyDeparture:
         self.step: OnItems = kind(name, self._by_group(repeat(1.0)), by=scenario.by, **whom)
         self.stated, self.changes = replace(scenario, y=name), dict[int, float]()
 
-    def prepare(self, imputations: Iterable[Floats], draw: Draw) -> None:
-        """Learn what MAR gives the nonrespondents, from the `values` of its imputations."""
-        edits, free, j = self.constraints.edits, self.constraints.free, self.column
+    def prepare(self, cells: Floats, draw: Draw) -> None:
+        """Learn what MAR gives the nonrespondents, from its (m, gaps) imputations."""
+        linked = LinkedColumns.of(self.constraints, [self.name])
+        edits, free = linked.constraints.edits, linked.constraints.free
+        j, imputations = linked.constraints.table.names.index(self.name), map(linked.values, cells)
         pairs = ((own, imputed_parts(edits, np.nan_to_num(own), free)) for own in imputations)
         y, parts = np.array([(own[:, j], part[:, j]) for own, part in pairs]).swapaxes(0, 1)
         weights = self.weights * ~np.isnan(y)  # an imputed filter may rule the question out

@@ -31,7 +31,7 @@ def proxies(
 ) -> Iterator[tuple[Hashable, ItemProxy]]:
     """Those of the items that have gaps, enough answers, and numbers or two levels."""
     for name in items:
-        if name in fit.incomplete.spans and has_proxy(fit.codebook.variables[name]):
+        if name in fit.incomplete.spans and has_proxy(name, fit.codebook):
             with suppress(ScenarioError):
                 yield name, ItemProxy(fit.constraints, name, sample)
 

@@ -155,6 +155,20 @@ class IncompleteTable:
         vars(table).update(_missing=self._missing, answered=self.answered, in_scope=self.in_scope)
         return table
 
+    def only(self, columns: Ints) -> "IncompleteTable":
+        """The same rows with fewer `names`, among which are the inputs of each derived one."""
+        names = [self.names[j] for j in columns]
+        derived = {name: own for name, own in self.codebook.derived.items() if name in names}
+        table = replace(self, codebook=replace(self.codebook, derived=derived))
+        conditions = {
+            name: own
+            for name, own in self.conditions.items()
+            if name in derived or not set(own.columns).isdisjoint(names)
+        }
+        vars(table).update(names=names, _missing=self._missing[columns], conditions=conditions)
+        vars(table).update(rows=self.rows, asked=self.asked)
+        return table
+
     def with_fitted(self, name: Hashable) -> pd.Series:
         """A column, after that of the fitted table if these rows are new."""
         own = self.data[name] if name in self.data else pd.Series(np.nan, self.data.index)
@@ -193,7 +207,7 @@ class IncompleteTable:
 
     def gap_rows(self, name: Hashable) -> Ints:
         """The positions in the table of a column's gaps."""
-        return np.flatnonzero(self._missing[self.names.index(name)] if name in self.names else ())
+        return self._gap_rows.get(name, np.empty(0, np.int64))
 
     def column(self, name: Hashable) -> Floats:
         """A column as numbers, with NaN for gaps and for cells that do not apply."""
@@ -236,6 +250,13 @@ class IncompleteTable:
     def holds(self, condition: Condition, rows: Ints, values: Floats) -> Flags:
         """Evaluate a condition on completed rows."""
         return condition.holds(self.completed(condition.columns, rows, values))
+
+    @cached_property
+    def _gap_rows(self) -> dict[Hashable, Ints]:
+        found = dict(zip(self.names, map(np.flatnonzero, self._missing), strict=True))
+        for rows in found.values():
+            rows.flags.writeable = False
+        return found
 
     @cached_property
     def _with_gaps(self) -> dict[Hashable, pd.Series]:
