@@ -35,13 +35,17 @@ class Cells(NamedTuple):
 
 def read_cells(terms: Sequence[Term], frame: pd.DataFrame) -> Iterator[Cells]:
     reader = cache(partial(ColumnReader, Frames([frame]), strict=False))
+
+    @cache
+    def places(read: ColumnReader, name: Hashable) -> dict[Hashable, int]:
+        return {level: place for place, level in enumerate(read.levels(name))}
+
     for term in terms:
         read = reader(term.where)
         inside = np.ones(len(frame), bool) > read.outside(0)
 
         def has(name: Hashable, level: Hashable, read: ColumnReader = read) -> Flags:
-            place = read.levels(name).get_indexer(pd.Index([level]))[0]
-            return np.asarray((read.codes(name, 0) == place) & (place >= 0))
+            return np.asarray(read.codes(name, 0) == places(read, name).get(level, np.nan))
 
         for name, level in term.by:
             inside &= has(name, level)

@@ -1,6 +1,7 @@
 """`Known`: one tilt for each known value, solved jointly in each imputation."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ CANDIDATES, FEWEST, MOST = 12_000, 48, 2048  # at first over all rows; and the l
 MOST_CELLS = 30_000_000
 STRAINED = 6  # effective candidates for each row, under which there must be more
 PRIOR_SD = 4.0  # of a tilt, per SD of what it tilts within a row
+NEAR = 0.1  # a change of tilt, in the same units, that hardly changes its slopes
 CLOSE, CORRECTIONS = 0.05, 8  # in standard errors; tries at getting so close
 SHORT, OUT_OF_REACH = 0.25, 3.0  # misses in standard errors, which are stated, and refused
 
@@ -34,7 +36,8 @@ def normal_scores(seed: int, m: int, count: int) -> Floats:
     return np.vstack([np.hstack([half, -half]).reshape(-1, count), np.zeros((m % 2, count))])
 
 
-class Pool(NamedTuple):
+@dataclass(eq=False)
+class Pool:
     """Candidates for the rows that are tilted. Arrays start (rows, candidates)."""
 
     values: Floats
@@ -42,15 +45,33 @@ class Pool(NamedTuple):
     log_time: Floats  # of its arrival, as in `resampling`
     statistics: Floats  # (…, terms) s(y), in SDs within a row
     parts: Floats  # (…, terms) w u, in the term's units
+    _slopes: tuple[Floats, Floats] | None = None  # the last, with the tilts that they are of
 
     def chances(self, tilts: Floats) -> Floats:
         from scipy.special import softmax
 
-        return np.asarray(softmax(self.log_weight + self.statistics @ tilts, axis=1))
+        return np.asarray(softmax(self._tilted(tilts), axis=1))
 
     def winners(self, tilts: Floats) -> Floats:
-        best = (self.log_time - self.log_weight - self.statistics @ tilts).argmin(axis=1)
+        best = (self.log_time - self._tilted(tilts)).argmin(axis=1)
         return np.asarray(self.values[np.arange(len(best)), best])
+
+    def expected(self, tilts: Floats) -> Floats:
+        """Σ parts."""
+        return np.asarray(self.chances(tilts).ravel() @ self.parts.reshape(-1, len(tilts)))
+
+    def slopes(self, tilts: Floats) -> Floats:
+        """The derivatives of `expected`: the sum over rows of Cov(parts, statistics).
+
+        They cost the square of the terms, and only guide the search, so those of near tilts serve.
+        """
+        if self._slopes is None or np.linalg.norm(tilts - self._slopes[0]) > NEAR:
+            chances, flat = self.chances(tilts)[:, None], (-1, len(tilts))
+            weighted = self.parts * chances.swapaxes(1, 2)
+            joint = weighted.reshape(flat).T @ self.statistics.reshape(flat)
+            apart = (chances @ self.parts)[:, 0].T @ (chances @ self.statistics)[:, 0]
+            self._slopes = tilts.copy(), joint - apart
+        return self._slopes[1]
 
     def solve(self, aim: Floats, errors: Floats, start: Floats) -> Floats:
         """The tilts under which Σ parts is expected to be `aim`, each to within its error.
@@ -60,16 +81,16 @@ class Pool(NamedTuple):
         from scipy.optimize import least_squares
 
         def residuals(tilts: Floats) -> Floats:
-            expected = self.chances(tilts).ravel() @ self.parts.reshape(-1, len(aim))
-            return np.append((expected - aim) / errors, tilts / PRIOR_SD)
+            return np.append((self.expected(tilts) - aim) / errors, tilts / PRIOR_SD)
 
         def jacobian(tilts: Floats) -> Floats:
-            chances = self.chances(tilts)[:, None]
-            joint = (chances * self.parts.swapaxes(1, 2) @ self.statistics).sum(axis=0)
-            slopes = joint - (chances @ self.parts)[:, 0].T @ (chances @ self.statistics)[:, 0]
-            return np.vstack([slopes / errors[:, None], np.eye(len(aim)) / PRIOR_SD])
+            return np.vstack([self.slopes(tilts) / errors[:, None], np.eye(len(aim)) / PRIOR_SD])
 
         return np.asarray(least_squares(residuals, start, jacobian, ftol=1e-3, xtol=1e-3).x)
+
+    def _tilted(self, tilts: Floats) -> Floats:
+        scores = self.statistics.reshape(-1, len(tilts)) @ tilts
+        return np.asarray(self.log_weight + scores.reshape(self.log_weight.shape))
 
 
 class Outcome(NamedTuple):
@@ -134,7 +155,7 @@ class Solver:
             if best is None or np.linalg.norm(gap / errors) < best[0]:
                 best = np.linalg.norm(gap / errors), values[rows], after, gap
             # What the prior or the candidates hold back is not made up for by aiming further.
-            short = np.einsum("is,isj->j", pool.chances(tilts), pool.parts) - aim
+            short = pool.expected(tilts) - aim
             if (abs(gap - short) < CLOSE * errors).all():
                 break
             aim = aim - (gap - short)
