@@ -15,7 +15,8 @@ from mnarimpute.imputation.fitted import Fit
 from mnarimpute.imputation.imputations import Imputations
 from mnarimpute.notices import recording, warn
 from mnarimpute.scenarios.effects import effects_among
-from mnarimpute.sensitivity import TippingPoint, compare, sweep, tipping_point
+from mnarimpute.sensitivity import TippingPoint, sweep, tipping_point
+from mnarimpute.sensitivity.comparing import compare_imputed
 from mnarimpute.sensitivity.shared import SharedDraws
 from mnarimpute.sensitivity.sweeping import joined
 from mnarimpute.sensitivity.tabulating import tabulate
@@ -66,7 +67,9 @@ def run_study(inputs: Inputs, out: Path, completed: str, force: bool, threads: i
         scenarios, estimands = study.scenarios_for(fit), study.estimands_for(fit)
         searches, m, rng = study.tipping_points_for(fit), study.m, study.rng(fit)
         with terminal.working("Imputing and pooling"), recording() as notes:
-            compared = compare(fit, scenarios, estimands, m=m, rng=rng)
+            shared = SharedDraws.of(fit, m, rng)
+            imputed = {name: shared.impute(own) for name, own in scenarios.items()}
+            compared = compare_imputed(shared, imputed.items(), estimands)
             tips = [(tipping_point(fit, **s, m=m, rng=rng), s["make_scenario"]) for s in searches]
             swept = (
                 [sweep(fit, estimands if study.estimands else None, m=m, rng=rng)]
@@ -75,8 +78,6 @@ def run_study(inputs: Inputs, out: Path, completed: str, force: bool, threads: i
             )
         warn(*notes)
         with terminal.working("Writing the report and the completed data"):
-            shared = SharedDraws.of(fit, m, rng)
-            imputed = {name: shared.impute(own) for name, own in scenarios.items()}
             write_report(
                 fit,
                 folder / "report.html",

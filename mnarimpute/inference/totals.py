@@ -85,6 +85,12 @@ def margins_of(totals: Totals, available: Iterable[Hashable]) -> list[Margin]:
     return margins
 
 
+def _kinds_of_row(columns: list[np.ndarray]) -> np.ndarray:
+    """A number for each distinct row, in the order of their first appearance."""
+    table = pd.DataFrame(dict(enumerate(columns)))
+    return table.groupby(list(table), sort=False, dropna=False).ngroup().to_numpy()
+
+
 class Calibrator:
     """Calibrates the weights, and each replicate's, to the margins."""
 
@@ -102,7 +108,7 @@ class Calibrator:
         )
         self._require_same_size(places, sample.weights != 0)
         # Rows that are alike get the same factor, so each kind of row is solved for once.
-        kind = pd.MultiIndex.from_arrays([*places, *values]).factorize()[0]
+        kind = _kinds_of_row([*places, *values])
         first, rows = np.unique(kind, return_index=True)[1], np.arange(kind.size)
         blocks = [
             sparse.csr_array(

@@ -15,7 +15,7 @@ from mnarimpute.inference import Analysis
 from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.inference.terms import TermsByLabel
 from mnarimpute.notices import warn
-from mnarimpute.scenarios.kinds import MAR, as_list, describe
+from mnarimpute.scenarios.kinds import MAR, describe
 from mnarimpute.sensitivity.baseline import (
     imputed_shares,
     respondents_only,
@@ -43,12 +43,24 @@ def compare(
     `reached` and, if a scenario is uncertain, `mechanism_share`. The last rows, "respondents only",
     use no imputation: the respondents are weighted up to all rows within each stratum.
     """
-    shared, tables, notes = SharedDraws.of(fit, m, rng, groups=True), {}, []
-    stated, findings = named(scenarios), []
+    shared = SharedDraws.of(fit, m, rng, groups=True)
+    imputed = ((name, shared.impute(own)) for name, own in named(scenarios).items())
+    return compare_imputed(shared, imputed, estimand, baseline=baseline)
+
+
+def compare_imputed(
+    shared: SharedDraws,
+    imputed: Iterable[tuple[Hashable, Imputations]],
+    estimand: Analysis,
+    *,
+    baseline: bool = True,
+) -> pd.DataFrame:
+    """`compare`, given each scenario's name and its imputations from the `shared` draws."""
+    tables, notes, findings, departs = {}, [], [], False
     under_mar = cache(lambda: scenario_rows(shared.impute(MAR()), estimand))
-    for name, scenario in stated.items():
-        imputations = shared.impute(scenario)
-        if as_list(scenario):
+    for name, imputations in imputed:
+        if imputations.scenarios:
+            departs = True
             start = None if estimands_in(estimand) else under_mar()
             tables[name] = scenario_rows(imputations, estimand, start)
         else:
@@ -57,7 +69,7 @@ def compare(
         findings += warnings_under(name, imputations.findings)
         notes += imputations.caveats(estimand, tables[name]) if len(tables) == 1 else []
     idle = not any(own["reached"].any() for own in tables.values())
-    if idle and any(map(as_list, stated.values())) and not under_mar()["reached"].any():
+    if idle and departs and not under_mar()["reached"].any():
         raise no_imputed_cell(under_mar().index)
     notes += strata_without_respondents(imputations, estimand) if baseline else []
     warn(*notes)

@@ -63,6 +63,7 @@ def _workbook(table: pd.DataFrame, title: str) -> Any:
     sheet.sheet_properties.pageSetUpPr.fitToPage, sheet.page_setup.fitToHeight = True, 0
     _put(sheet, 1, 1, title).font = Font(bold=True, size=13)
     records: list[Any] = table.to_dict("records")
+    fills = {flag: PatternFill("solid", fgColor=shade) for flag, shade in _SHADES.items()}
     for column, name in enumerate(table.columns, 1):
         figures, head = name in (*_FORMATS, *_IN_ITS_UNITS), _put(sheet, 2, column, str(name))
         head.font, head.border = Font(bold=True), Border(bottom=Side("thin"))
@@ -74,8 +75,8 @@ def _workbook(table: pd.DataFrame, title: str) -> Any:
             if figures:
                 own = f"#,##0.{'0' * decimals}".rstrip(".")
                 cell.number_format = _FORMATS.get(name, own)
-            if shade := _SHADES.get(record.get("flag")):
-                cell.fill = PatternFill("solid", fgColor=shade)
+            if fill := fills.get(record.get("flag")):
+                cell.fill = fill
             shown = name in _IN_ITS_UNITS and isinstance(cell.value, float)
             widths.append(
                 len(f"{cell.value:,.{decimals}f}")
