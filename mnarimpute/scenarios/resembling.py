@@ -1,6 +1,7 @@
 """`Like`: drawing nonrespondents as if they had the values that mark a reference group."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from mnarimpute.scenarios.covariates import known_columns, least_squares
 from mnarimpute.scenarios.evidence import Like
 from mnarimpute.scenarios.targets import Target, require_reached
 from mnarimpute.streams import stream
+from mnarimpute.table.codebook.deriving import ancestors
 from mnarimpute.table.incomplete import IncompleteTable
+from mnarimpute.table.intake import filled
 
 DONORS = 10  # the nearest members of the group, of which one lends its values
 
@@ -34,9 +37,12 @@ def supposed(
         own = constraints.free & (target.groups(constraints.given) >= 0)[:, None]
         require_reached(scenario, own, table)
         rows, source = table.rows[own.any(axis=1)], np.arange(len(data))
-        source[rows] = _donors(table, names, group, rows, stream(seed, "donors"))
-        for name in names:
+        lent, following = _relatives(names, table)
+        source[rows] = _donors(table, lent, following, group, rows, stream(seed, "donors"))
+        for name in lent:
             data[name] = data[name].array.take(source)
+        for name in following:
+            data[name] = _computed(name, data, rows, table)
         reached |= own
     return table.supposing(data), reached
 
@@ -44,7 +50,34 @@ def supposed(
 def supposable(name: Hashable, table: IncompleteTable) -> bool:
     """Whether a row could have another value there, with its rules and skips as they are."""
     filters = (own.columns for own in table.conditions.values())
-    return name not in {*table.codebook.ruled, table.codebook.followup}.union(*filters)
+    tied = {*table.codebook.ruled, table.codebook.followup}.union(*filters)
+    return tied.isdisjoint(chain(*_relatives([name], table))) and not _in_open_formula(name, table)
+
+
+def _relatives(
+    names: list[Hashable], table: IncompleteTable
+) -> tuple[list[Hashable], list[Hashable]]:
+    """The columns with all that they are computed from; and the others that follow from those."""
+    derived = table.codebook.derived
+    lent = list(dict.fromkeys(own for name in names for own in ancestors(name, derived)))
+    others = (name for name in derived if name not in lent)
+    return lent, [name for name in others if not set(ancestors(name, derived)).isdisjoint(lent)]
+
+
+def _in_open_formula(name: Hashable, table: IncompleteTable) -> bool:
+    """Whether a formula ties the column to a gap, which must agree with the row's true cells."""
+    derived = table.codebook.derived
+    formulas = (own for own in chain(*_relatives([name], table)) if own in derived)
+    return any(column in table.spans for own in formulas for column in ancestors(own, derived))
+
+
+def _computed(name: Hashable, data: pd.DataFrame, rows: Ints, table: IncompleteTable) -> Any:
+    """A derived column, with its formula's values in some rows."""
+    own, variables = table.codebook.derived[name], table.codebook.variables
+    inputs = {n: variables[n].numbers(data[n])[rows] for n in own.inputs}
+    cells = own.cells(own.result(inputs, variables))
+    known = ~np.isnan(cells)
+    return filled(data[name], rows[known], variables[name].values(cells[known]), data[name].dtype)
 
 
 def _group(scenario: Like, constraints: Constraints) -> tuple[list[Hashable], Flags]:
@@ -60,6 +93,12 @@ def _group(scenario: Like, constraints: Constraints) -> tuple[list[Hashable], Fl
         names, group, hint = list(condition.columns), condition.holds(table.data), "Widen it."
     codebook = table.codebook
     for name in names:
+        if _in_open_formula(name, table):
+            raise ScenarioError(
+                f"{scenario!r} cannot suppose another {name!r}, as a formula ties it to a column "
+                "with gaps. Mark the group in a column of its own, or make some answers likelier "
+                "with Tilt(when=...)."
+            )
         if name not in (*codebook.numeric, *codebook.nominals) or name == codebook.followup:
             raise ScenarioError(
                 f"{scenario!r} needs a model that knows how the group differs, and {name!r} is not "
@@ -81,6 +120,7 @@ def _group(scenario: Like, constraints: Constraints) -> tuple[list[Hashable], Fl
 def _donors(
     table: IncompleteTable,
     names: list[Hashable],
+    following: list[Hashable],
     group: Flags,
     rows: Ints,
     rng: np.random.Generator,
@@ -93,7 +133,7 @@ def _donors(
     if not np.any(codes):
         return np.full(len(rows), members[0])
     wanted = np.isin(np.arange(len(group)), rows)
-    x, ones = known_columns(table, wanted, names), np.ones(len(members))
+    x, ones = known_columns(table, wanted, names + following), np.ones(len(members))
     marks = (table.column(name)[members] for name in names)
     slopes = [least_squares(x[members], y / (y.std() or 1), ones).values for y in marks]
     predicted: Floats = x @ np.transpose(slopes)
