@@ -29,6 +29,7 @@ from mnarimpute.table.codebook.declarations import Declarations, Doubt
 from mnarimpute.table.codebook.derivation import Derivation, Numbers, Variables
 from mnarimpute.table.codebook.deriving import (
     Derivations,
+    LabelledColumn,
     ancestors,
     calibrated,
     in_order,
@@ -90,14 +91,25 @@ def codebook_and_rules(
     for name in set(_ruled(rules)).intersection(imputed):
         if not declared.column(name).bounds and variables[name].kind in ("continuous", "ordinal"):
             variables[name] = _widened(variables[name], numbers, rules)
-    derived = {name: calibrated(name, own, numbers, variables) for name, own in derived.items()}
+    known = {n: own for n, own in declared.columns.items() if isinstance(own, LabelledColumn)}
+    variables |= {name: own.variables[name] for name, own in known.items()}
+    derived = {
+        name: known[name].among(variables)
+        if name in known
+        else calibrated(name, own, numbers, variables)
+        for name, own in derived.items()
+    }
     derived = {
         name: own
         for name, own in derived.items()
         if not (own.found and _denies_answers(name, own, numbers, variables, data, conditions))
     }
     observed = {name: variables[name].numbers(asked[name]) for name in _in_formulas(derived)}
-    computed = [name for name in derived if not is_modelled(name, derived, observed, variables)]
+    computed = [
+        name
+        for name in derived
+        if name in known or not is_modelled(name, derived, observed, variables)
+    ]
     variables |= {n: unbounded(variables[n], derived[n], declared.column(n)) for n in computed}
     # A column whose size is read keeps its numbers, which as a list of codes it would lose.
     sized = [*_in_formulas(derived), *(name for edit in edits for name in edit.quantities)]

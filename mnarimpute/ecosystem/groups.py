@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -39,6 +39,7 @@ from mnarimpute.mcmc import Schedule
 from mnarimpute.notices import Notice, Quote, notice, warn
 from mnarimpute.scenarios.kinds import MAR, Scenario, as_list
 from mnarimpute.streams import Seed, resolve_seed, stream
+from mnarimpute.table.codebook.deriving import LabelledColumn
 from mnarimpute.table.codebook.replicates import REPLICATE
 from mnarimpute.table.column import Column
 from mnarimpute.table.containers import unwrap
@@ -193,8 +194,9 @@ def fit_groups(
     Schedule(**{key: options[key] for key in vars(Schedule()) if key in options})
     whole = _read(data, keys, items, options | {"threads": threads})
     shared, groups = options | _settled(whole, keys), _rows_by_group(whole, keys)
+    labelled = shared | {"columns": shared["columns"] | _labelled(whole, shared["columns"])}
     jobs = (
-        partial(_fit_group, whole.data.iloc[rows], shared, stream(seed, f"group {label}"))
+        partial(_fit_group, whole.data.iloc[rows], labelled, stream(seed, f"group {label}"))
         for label, rows in groups.items()
     )
     with progress_bar(progress) as report, _quietly():
@@ -206,7 +208,12 @@ def fit_groups(
             f"{len(failed):,} of {len(groups):,} groups cannot be fitted: {list(failed)[:10]}. "
             f"Merge a small group with a similar one. {naming(label, error)}"
         )
-    parts = {k: Part(k, groups[k], replace(own, threads=threads)) for k, own in outcomes.items()}
+    parts = {}
+    for label, own in outcomes.items():
+        arguments = own.arguments | {"columns": shared["columns"]}
+        parts[label] = Part(
+            label, groups[label], replace(own, threads=threads, arguments=arguments)
+        )
     for part in parts.values():
         part.require_covers(whole.incomplete)
     warn(*_last_warnings(list(parts.values())))
@@ -253,6 +260,17 @@ def _settled(whole: Fit, keys: list[Hashable]) -> dict[str, Any]:
         and Design(
             weights=design.weights, strata=design.strata, clusters=design.clusters, lonely="adjust"
         ),
+    }
+
+
+def _labelled(whole: Fit, columns: Mapping[Hashable, Column]) -> dict[Hashable, Column]:
+    """The flags, bands and look-ups that are computed, with the labels of the whole table."""
+    codebook = whole.codebook
+    return {
+        name: LabelledColumn(**asdict(columns[name]), derivation=own, variables=codebook.variables)
+        for name, own in codebook.derived.items()
+        if name in codebook.computed or (name in whole.incomplete.spans and not own.is_lookup)
+        if own.levels is not None
     }
 
 

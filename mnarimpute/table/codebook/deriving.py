@@ -1,7 +1,7 @@
 """Setting formulas against their columns: labels, rounding, order, and the place in the model."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
@@ -17,6 +17,25 @@ from mnarimpute.table.column import NUMERIC_KINDS, Column
 
 Derivations = dict[Hashable, Derivation]
 OFTEN = 0.02  # of the rows
+
+
+@dataclass(frozen=True)
+class LabelledColumn(Column):
+    """A derived category as a larger table showed it. A few rows may not show every label."""
+
+    derivation: Derivation = field(kw_only=True)
+    variables: Variables = field(kw_only=True, hash=False)  # of that table
+
+    def among(self, variables: Variables) -> Derivation:
+        """The derivation, for inputs whose levels may be numbered otherwise."""
+        own = self.derivation
+        source = variables[name := own.inputs[0]]
+        if own.levels is None or not own.is_bare or source.labels is None:
+            return own
+        atoms = source.support.atoms
+        places = self.variables[name].numbers(pd.Series(source.values(atoms)))
+        pairs = zip(atoms.tolist(), places.tolist(), strict=True)
+        return replace(own, levels={k: own.levels[j] for k, j in pairs if j in own.levels})
 
 
 def stated_derivations(declared: Declarations, data: pd.DataFrame) -> Derivations:
