@@ -78,6 +78,7 @@ nav:
       - Screening and propensity: validation/screening.md
       - validation/correctness.md
       - validation/performance.md
+      - validation/growth.md
   - Reference:
       - reference.md
       - architecture.md

@@ -9,7 +9,7 @@ import numpy as np
 from mnarimpute.arrays import Floats, Ints
 from mnarimpute.constraints.enforcing import Constraints
 from mnarimpute.constraints.implied import Implied
-from mnarimpute.constraints.known import Known
+from mnarimpute.constraints.known import KnownRanges
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +30,10 @@ class LinkedColumns:
         kept = np.array([not linked.isdisjoint(rule.terms) for rule in whole.rules], bool)
         rules = tuple(rule for rule, own in zip(whole.rules, kept, strict=True) if own)
         part, implied = Constraints(table.only(columns), rules), whole.implied
+        limits = implied.lower[:, columns], implied.upper[:, columns]
         vars(part).update(
-            ranges=Known._make(own[:, columns] for own in whole.ranges),
-            implied=Implied(
-                *(own[:, columns] for own in implied[:2]), *(own[:, kept] for own in implied[2:])
-            ),
+            ranges=KnownRanges._make(own[:, columns] for own in whole.ranges),
+            implied=Implied._make([*limits, *(own[:, kept] for own in implied[2:])]),
             free=whole.free[:, columns],
             given=whole.given[:, columns],
         )

@@ -33,9 +33,9 @@ class Survey:
     folder: Path
     rows: int = 1000
     items: int = 4
-    levels: int = 10
-    clusters: int = 25
-    domains: int = 4
+    levels: int = 30
+    clusters: int = 50
+    domains: int = 5
 
     @cached_property
     def complete(self):
@@ -52,7 +52,8 @@ class Survey:
         domain, arm = np.arange(n) % self.domains, rng.choice(["control", "treated"], n)
         table = table.assign(domain=[f"g{g}" for g in domain], arm=arm, cluster=cluster)
         wave = table.groupby("cluster").cumcount() + 1
-        return table.assign(wave=wave, industry=[f"i{own}" for own in level])
+        party = np.array(list("qsrp"))[np.digitize(rng.normal(common), [-1, 0, 1])]
+        return table.assign(wave=wave, industry=[f"i{own}" for own in level], party=party)
 
     @property
     def fours(self):
@@ -66,7 +67,7 @@ class Survey:
     def everything(self):
         """A twentieth of the rows answer nothing, and a tenth of the other answers are blank."""
         rng, table = np.random.default_rng(2), self.complete.copy()
-        gappy = [*self.names, "industry"]
+        gappy = [*self.names, "industry", "party"]
         blank = (rng.random((self.rows, 1)) < 0.05) | (rng.random((self.rows, len(gappy))) < 0.1)
         table[gappy] = table[gappy].mask(blank)
         return table
@@ -275,7 +276,8 @@ def sizes(linear, square=""):
     return dict.fromkeys(linear.split(), LINEAR) | dict.fromkeys(square.split(), SQUARE)
 
 
-# The model has a covariance for each pair of items, and so has each search among pairs of columns.
+# The model has a covariance for each pair of items, and `inspect` searches pairs of columns.
+# Domains that are solved for or compared together have a covariance for each pair too.
 JOBS = {
     "`inspect`": (inspecting, sizes("rows levels clusters", "items")),
     "Fit with clusters": (fitting("cluster", design=PANEL), sizes("rows clusters", "items")),
@@ -287,7 +289,11 @@ JOBS = {
         fitting(analysis="a0 ~ b0 * arm + x * domain"),
         sizes("rows domains", "items"),
     ),
-    "Fit with a nominal item": (fitting("industry"), sizes("rows levels", "items")),
+    "Fit with a nominal item": (fitting("party"), sizes("rows", "items")),
+    "Fit with gaps in a column of many levels": (
+        fitting("industry"),
+        sizes("rows levels", "items"),
+    ),
     "Fit with derived columns": (with_rules("derived"), sizes("rows", "items")),
     "Fit with ranges": (with_rules("between"), sizes("rows", "items")),
     "Fit with conditional edits": (with_rules("rules"), sizes("rows", "items")),
@@ -300,7 +306,7 @@ JOBS = {
         sizes("rows clusters domains"),
     ),
     "Calibration": (calibrating, sizes("rows items", "domains")),
-    "`Contrast`": (contrasting, sizes("rows domains")),
+    "`Contrast`": (contrasting, sizes("rows", "domains")),
     "`tabulate`": (tabulating, sizes("rows items domains")),
     "`read_completed`": (reading, sizes("rows items")),
     "`Known`": (under(known), sizes("rows items", "domains")),
@@ -319,6 +325,11 @@ JOBS = {
     "`mnarimpute run`": (run_command, sizes("rows levels clusters", "items domains")),
     "`mnarimpute pool`": (pool_command, sizes("rows items domains")),
 }
+# These start from a larger survey, as their fixed costs would hide how they grow.
+QUICK = {
+    *("Replicate weights, read", "Replicate weights, made", "Calibration", "`Contrast`"),
+    *("`tabulate`", "`Proxy`", "`worst_case`", "`r_indicator`"),
+}
 
 
 def cpu_seconds(job, survey, repeats):
@@ -332,16 +343,27 @@ def cpu_seconds(job, survey, repeats):
     return min(times)
 
 
+def surveys(folder, **sizes):
+    """The usual survey, and one for each size that has ten times as much of it."""
+    usual = Survey(Path(tempfile.mkdtemp(dir=folder)), **sizes)
+    return usual, {
+        size: replace(
+            usual, folder=Path(tempfile.mkdtemp(dir=folder)), **{size: 10 * getattr(usual, size)}
+        )
+        for size in ("rows", "items", "levels", "clusters", "domains")
+    }
+
+
 def lines(shrink):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore", mi.MnarImputeWarning)
-        usual, larger = Survey(Path(folder), 1000 // shrink), {}
-        for size in ("rows", "items", "levels", "clusters", "domains"):
-            (own := Path(folder, size)).mkdir()
-            larger[size] = replace(usual, folder=own, **{size: 10 * getattr(usual, size)})
+        small = surveys(folder, rows=1000 // shrink)
+        large = surveys(folder, rows=5000 // shrink, domains=20)
         for name, (job, limits) in JOBS.items():
+            usual, larger = large if name in QUICK else small
             job(usual)()  # compiles and imports
-            yield Line(name, base := cpu_seconds(job, usual, 3))
+            base = cpu_seconds(job, usual, 3)
+            yield Line(f"{name}, {usual.rows:,} rows", base)
             for size, most in limits.items():
                 ratio = cpu_seconds(job, larger[size], 2) / base
                 yield Line(f"{name}: ten times the {size}", ratio, "×", most=most)
