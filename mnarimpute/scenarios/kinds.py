@@ -49,7 +49,8 @@ class Scenario:
     def uncertain(self) -> bool:
         """Whether any parameter is drawn afresh for each nest of imputations."""
         values = (getattr(self, field.name) for field in fields(self) if field.name != "where")
-        return any(isinstance(entry, Distribution) for value in values for entry in _entries(value))
+        # Every imputation asks, and isinstance is slow on a protocol.
+        return any(hasattr(entry, "ppf") for value in values for entry in _entries(value))
 
     def drawn(self, uniforms: Iterator[float]) -> Self:
         """The same scenario with each distribution replaced by one of its quantiles."""
