@@ -47,14 +47,14 @@ def influential_rows(
     cells: Floats,
     under_mar: Floats,
     pooled: pd.DataFrame,
-    pool: Callable[[Floats], pd.DataFrame],
+    pool: Callable[[Floats, Hashable], pd.DataFrame],
 ) -> Iterator[Notice]:
     """Rows that alone move an estimate by a standard error, against a typical value for them."""
     for name, row, place, typical in (own for n in names for own in _far(table, n, under_mar)):
         tamed = cells.copy()
         tamed[:, place] = typical
         with warnings.catch_warnings(action="ignore", category=MnarImputeWarning):
-            without = pool(tamed)
+            without = pool(tamed, name)
         errors = without["std_error"].where(without["std_error"] > 0)
         if ((moved := (pooled["estimate"] - without["estimate"]).abs() / errors) >= 1).any():
             label = Quote(str(row), 1)

@@ -16,7 +16,7 @@ from mnarimpute.display import as_html
 from mnarimpute.errors import DataError, DataWarning, SettingError, require_columns, require_type
 from mnarimpute.imputation.caveats import Lacks, influential_rows, lost_relations
 from mnarimpute.imputation.departures import nest_count
-from mnarimpute.inference import Analysis, Design, Estimates, analyse, combine
+from mnarimpute.inference import Analysis, Design, Estimates, Regression, analyse, combine
 from mnarimpute.inference.analysis import estimands_in
 from mnarimpute.inference.joint import joint_test
 from mnarimpute.inference.known import KnownValue
@@ -123,15 +123,15 @@ class Imputations(Sequence[pd.DataFrame]):
         warn(*self.caveats(estimand, table))
         return table
 
-    def estimates(self, estimand: Analysis) -> Estimates:
+    def estimates(self, estimand: Analysis, *, jointly: bool = True) -> Estimates:
         # Those of each completed table.
-        return analyse(self, estimand, self.design, self.known)
+        return analyse(self, estimand, self.design, self.known, jointly=jointly)
 
     def combined(
         self, estimand: Analysis, rule: str | None = None, level: float = 0.95
     ) -> pd.DataFrame:
         # `pool` without its caveats, which many scenarios on one fit need only once.
-        estimates, rule = self.estimates(estimand), rule or self._rule
+        estimates, rule = self.estimates(estimand, jointly=False), rule or self._rule
         table = self.combine_estimates(estimates, rule=rule, level=level)
         if self.nests and rule == "nested":
             shares = self._mechanism_variance(estimand, estimates) / table["std_error"] ** 2
@@ -233,8 +233,17 @@ class Imputations(Sequence[pd.DataFrame]):
         return np.asarray(array) if plain else as_numbers(pd.Series(array, copy=False))
 
     def caveats(self, estimand: Analysis, pooled: pd.DataFrame) -> Iterator[Notice]:
-        def pool(cells: Floats) -> pd.DataFrame:
-            return replace(self, cells=cells).combined(estimand)
+        def pool(cells: Floats, changed: Hashable) -> pd.DataFrame:
+            """Only the estimands that can move, and the regressions, whose names go together."""
+            calibrated = self.design and changed in self.design.calibration_columns(self.columns)
+            moving = [
+                own
+                for own in estimands
+                if changed in own.columns(self.columns) or isinstance(own, Regression)
+            ]
+            return replace(self, cells=cells).combined(
+                estimand if calibrated or self.known else moving
+            )
 
         estimands = estimands_in(estimand)
         if self.lacks:

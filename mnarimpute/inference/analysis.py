@@ -26,6 +26,7 @@ from mnarimpute.inference.variance import ResolvedDesign
 from mnarimpute.notices import notice, warn
 
 Analysis = Estimand | Sequence[Estimand] | Callable[..., Any]
+BATCH = 8  # estimands; with fewer, the fixed cost of each covariance matrix would outweigh the gain
 
 
 def analyse(
@@ -33,14 +34,17 @@ def analyse(
     estimand: Analysis,
     design: Design | None = None,
     known: Sequence[KnownValue] = (),
+    *,
+    jointly: bool = True,
 ) -> Estimates:
     """Estimate on each completed table in turn. A row with a blank cell is outside the domain.
 
     Estimands gain from the values that are `known`. The user's function does not.
+    Unless `jointly`, covariances between estimands may be left unknown, as they cost the square.
     """
     m = len(tables)
     if estimands := estimands_in(estimand):
-        return stack(_results(tables, estimands, Samples(tables, design), known), m)
+        return stack(_results(tables, estimands, Samples(tables, design), known, jointly), m)
     assert callable(estimand)
     if takes_weights(estimand):
         samples = Samples(tables, design, replicated=True)
@@ -112,7 +116,11 @@ def prepare(
 
 
 def _results(
-    tables: Tables, asked: list[Estimand], samples: Samples, known: Sequence[KnownValue]
+    tables: Tables,
+    asked: list[Estimand],
+    samples: Samples,
+    known: Sequence[KnownValue],
+    jointly: bool,
 ) -> Iterator[Estimates]:
     wanted, asked = len(asked), [*asked, *dict.fromkeys(own.term.estimand for own in known)]
     estimators = prepare(tables, asked, samples)
@@ -130,7 +138,8 @@ def _results(
             for part, own in zip(parts, terms[:wanted], strict=False):
                 for kind, flags in (part.remarks() | part.doubts()).items():
                     doubts |= dict.fromkeys(compress(own, flags), kind)
-            result = flatten(every_term, parts, joint_covariance(parts, samples(index)))
+            covariance = joint_covariance if jointly or known else _batched_covariance
+            result = flatten(every_term, parts, covariance(parts, samples(index)))
             del parts  # their scores are as long as the table
             if wanted < len(asked):
                 df = DomainRows.everyone(samples(index)).df.item()
@@ -165,6 +174,17 @@ def prefix_of(model: Estimand, asked: Sequence[Estimand]) -> str:
     if len(alike) < 2:
         return ""
     return f"{model.formula}{'' if model.family == 'gaussian' else f' ({model.family})'}: "
+
+
+def _batched_covariance(parts: list[Linearised], sample: ResolvedDesign) -> Floats:
+    """That of a few estimands at a time, with NaN between the batches."""
+    start, size = 0, sum(part.values.size for part in parts)
+    covariance = np.full((size, size), np.nan)
+    for first in range(0, len(parts), BATCH):
+        block = joint_covariance(parts[first : first + BATCH], sample)
+        span = slice(start, start := start + len(block))
+        covariance[span, span] = block
+    return covariance
 
 
 def joint_covariance(parts: list[Linearised], sample: ResolvedDesign) -> Floats:

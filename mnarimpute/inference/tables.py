@@ -203,3 +203,11 @@ class ColumnReader:
         """Each row's place in `levels`, −1 where blank."""
         codes, values = pd.factorize(self.series(name, index))
         return np.append(self.levels(name).get_indexer(values), -1)[codes].astype(np.int64)
+
+    def has(self, name: Hashable, level: Hashable, index: int) -> Flags:
+        """The rows at one level."""
+        return np.asarray(self.codes(name, index) == self._places(name).get(level, np.nan))
+
+    @_kept
+    def _places(self, name: Hashable, _: int) -> dict[Hashable, int]:
+        return {level: place for place, level in enumerate(self.levels(name))}

@@ -1,7 +1,7 @@
 """Known values as sums over rows, so that any completion of a row can be scored."""
 
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -35,23 +35,14 @@ class Cells(NamedTuple):
 
 def read_cells(terms: Sequence[Term], frame: pd.DataFrame) -> Iterator[Cells]:
     reader = cache(partial(ColumnReader, Frames([frame]), strict=False))
-
-    @cache
-    def places(read: ColumnReader, name: Hashable) -> dict[Hashable, int]:
-        return {level: place for place, level in enumerate(read.levels(name))}
-
     for term in terms:
         read = reader(term.where)
         inside = np.ones(len(frame), bool) > read.outside(0)
-
-        def has(name: Hashable, level: Hashable, read: ColumnReader = read) -> Flags:
-            return np.asarray(read.codes(name, 0) == places(read, name).get(level, np.nan))
-
         for name, level in term.by:
-            inside &= has(name, level)
+            inside &= read.has(name, level, 0)
         if term.statistic == "proportion":
             inside &= read.codes(term.columns[0], 0) >= 0
-            y, x = has(term.columns[0], term.level) * 1.0, np.ones(len(frame))
+            y, x = read.has(term.columns[0], term.level, 0) * 1.0, np.ones(len(frame))
         else:
             y, x, *_ = *(read.numbers(name, 0) for name in term.columns), np.ones(len(frame))
             inside &= ~np.isnan(y + x)

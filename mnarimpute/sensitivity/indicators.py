@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,9 +22,19 @@ from mnarimpute.scenarios.proxy import STRONG, ItemProxy, has_proxy
 from mnarimpute.sensitivity.baseline import sample_of
 
 
-def _under_mar(fit: Fit) -> Imputations:
+def _as_known(fit: Fit) -> Imputations:
+    """The table with the gaps that rules settle, and the others blank: no indicator reads them.
+
+    They are imputed only if the weights depend on them, or if a column has no value to show.
+    """
     require_type(fit, Fit, "Give the result of mnarimpute.fit")
-    return fit.impute(m=2, rng=fit.seed)
+    table, design = fit.incomplete, fit.design
+    calibrated = design.calibration_columns(fit.data.columns) if design else []
+    if any(name in calibrated or not fit.data[name].count() for name in table.spans):
+        return fit.impute(m=2, rng=fit.seed)
+    cells = fit.constraints.given.T[table.gaps.T][None]
+    made: Any = cells, cells, np.zeros(cells.size, bool), [], fit.model.encoding.distance
+    return Imputations(table, design, [], fit.seed, *made)
 
 
 def proxies(
@@ -46,7 +57,7 @@ def proxy_index(fit: Fit, items: Hashable | Iterable[Hashable] | None = None) ->
     A row for each number or yes/no item with gaps: `r`, its correlation with its proxy; the three
     indices; and whether the proxy is `strong` enough to trust.
     """
-    sample, phis = sample_of(_under_mar(fit)), (0, 0.5, 1)
+    sample, phis = sample_of(_as_known(fit)), (0, 0.5, 1)
     rows = {
         name: (own.pattern.r, *map(own.index, phis), own.pattern.r >= STRONG)
         for name, own in proxies(fit, sample, column_names(items, fit.data, "items") or fit.items)
@@ -61,7 +72,7 @@ def r_indicator(fit: Fit, item: Hashable | None = None) -> pd.Series:
     It is of unit response, or of the response to one `item`. Beside it are the `response_rate`,
     and the `greatest_bias`, in SDs, that such chances can give a respondents' mean.
     """
-    return r_indicator_of(_under_mar(fit), item)
+    return r_indicator_of(_as_known(fit), item)
 
 
 def r_indicator_of(under_mar: Imputations, item: Hashable | None) -> pd.Series:
@@ -91,11 +102,11 @@ def worst_case(fit: Fit, estimand: Analysis) -> pd.DataFrame:
 
     They are of this sample, without sampling error. A column without a bound gives an infinite end.
     """
-    under_mar, asked = _under_mar(fit), estimands_in(estimand)
+    known, asked = _as_known(fit), estimands_in(estimand)
     if not asked or not all(isinstance(own, Mean | Proportion) for own in asked):
         raise SettingError(f"worst_case takes Mean and Proportion; got {estimand!r:.80}.")
-    estimators = prepare(under_mar, asked, sample_of(under_mar))
-    return bounds_of(fit, under_mar, [term for own in estimators for term in own.terms()])
+    estimators = prepare(known, asked, sample_of(known))
+    return bounds_of(fit, known, [term for own in estimators for term in own.terms()])
 
 
 def bounds_of(fit: Fit, under_mar: Imputations, terms: list[Term]) -> pd.DataFrame:
@@ -113,7 +124,7 @@ def bounds_of(fit: Fit, under_mar: Imputations, terms: list[Term]) -> pd.DataFra
     for term, cells in zip(terms, read_cells(terms, frame), strict=True):
         possible = np.ones(len(frame), bool)
         for name, level in term.domain:
-            possible &= drawn([name]) | read.series(name, 0).isin([level]).to_numpy()
+            possible &= drawn([name]) | read.has(name, level, 0)
         for name in term.columns:
             possible &= drawn([name]) | ~read.blank(name, 0)
         open_ = possible & drawn(term.reads)

@@ -74,7 +74,7 @@ def _figures(
     imputations: Imputations, estimand: Analysis, level: float
 ) -> tuple[list[Term], pd.DataFrame]:
     asked, design = estimands_in(estimand), imputations.design
-    estimates = imputations.estimates(estimand)
+    estimates = imputations.estimates(estimand, jointly=False)
     table = imputations.combine_estimates(estimates, level=level)
     warn(*imputations.caveats(estimand, table))
     samples = Samples(imputations, design and design.without_replicates())

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
+import mnarimpute as mi
 from mnarimpute import MnarImputeError, MnarImputeWarning
 from mnarimpute.inference import Estimates, Mean, Regression, analyse, combine, estimate, pool
 from mnarimpute.inference.joint import joint_test
@@ -213,3 +214,14 @@ def test_bad_input_is_explained(values, variances, options, message):
 def test_a_function_must_return_a_variance(tables):
     with pytest.raises(MnarImputeError, match=r"must return \(estimate, variance\)"):
         analyse(tables, lambda data: data.y.mean())
+
+
+def test_many_estimands_pool_as_each_does_alone_and_keep_their_covariance():
+    rng = np.random.default_rng(1)
+    shared = pd.DataFrame({"g": np.arange(60) % 3, "w": rng.uniform(1, 3, 60)})
+    tables = [shared.join(pd.DataFrame(rng.normal(size=(60, 11))).add_prefix("y")) for _ in "abc"]
+    imputations = mi.Imputations.from_tables(tables, design=mi.Design(weights="w"))
+    means = [mi.Mean(f"y{j}", by="g" if j % 2 else None) for j in range(11)]
+    alone = pd.concat(map(imputations.pool, means))
+    assert_frame_equal(imputations.pool(means), alone)
+    assert imputations.covariance(means).notna().all(axis=None)
