@@ -44,7 +44,7 @@ def test_the_r_indicator_is_one_less_twice_the_sd_of_the_true_chances(slope):
 
 
 def test_a_negative_zero_is_in_the_domain_of_zero():
-    data = pd.DataFrame({"g": pd.array([0.0, -0.0, 1.0, 1.0] * 10, "double[pyarrow]")})
-    data["y"] = [1.0, np.nan, 0.0, 1.0] * 10
-    fit = quick_fit(data, warmup=2, sweeps=2)
-    assert mi.worst_case(fit, mi.Mean("y", by="g")).iloc[0].tolist() == [0.5, 1]
+    data = pd.DataFrame({"g": pd.array([0.0, -0.0, -0.0, -0.0, 1.0] * 10, "double[pyarrow]")})
+    data["y"] = [1.0, np.nan, 1.0, 0.0, 0.0] * 10
+    fit = quick_fit(data, **SHORT)
+    assert mi.worst_case(fit, mi.Mean("y", by="g")).iloc[0].tolist() == [0.5, 0.75]
