@@ -1,7 +1,6 @@
 """One row's rules as a linear program: whether they have a solution, and the nearest one."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from mnarimpute.arrays import Flags, Floats
 from mnarimpute.constraints.edits import Edits
-from mnarimpute.constraints.silencing import without_debugging
 
 MOST_NODES = 20_000
 MARGIN = 1e-5  # by which a strict inequality is kept, well above the solver's tolerance
@@ -92,23 +90,20 @@ class System:
         # The solver can miss a solution if a whole number's limits are fractions.
         lower = np.where(edits.whole, np.ceil(self.lower - 1e-9), self.lower)
         upper = np.where(edits.whole, np.floor(self.upper + 1e-9), self.upper)
-        with without_debugging() if edits.whole[free].any() else nullcontext():
-            found = milp(
-                np.r_[np.zeros(count), np.tile(sizes.min() / sizes * (target is not None), 2)],
-                integrality=np.r_[edits.whole[free], np.zeros(2 * count)],
-                bounds=Bounds(
-                    np.r_[lower[free], np.zeros(2 * count)],
-                    np.r_[upper[free], np.full(2 * count, np.inf)],
-                ),
-                constraints=(
-                    np.vstack(
-                        [np.pad(a, ((0, 0), (0, 2 * count))), np.hstack([unit, -unit, unit])]
-                    ),
-                    np.r_[low, start[free]],
-                    np.r_[high, start[free]],
-                ),
-                options={"node_limit": MOST_NODES, "mip_rel_gap": 0.05},
-            )
+        found = milp(
+            np.r_[np.zeros(count), np.tile(sizes.min() / sizes * (target is not None), 2)],
+            integrality=np.r_[edits.whole[free], np.zeros(2 * count)],
+            bounds=Bounds(
+                np.r_[lower[free], np.zeros(2 * count)],
+                np.r_[upper[free], np.full(2 * count, np.inf)],
+            ),
+            constraints=(
+                np.vstack([np.pad(a, ((0, 0), (0, 2 * count))), np.hstack([unit, -unit, unit])]),
+                np.r_[low, start[free]],
+                np.r_[high, start[free]],
+            ),
+            options={"node_limit": MOST_NODES, "mip_rel_gap": 0.05},
+        )
         if found.x is None:
             return None
         start[free], whole = found.x[:count], edits.whole & free

@@ -1,7 +1,5 @@
 """Derived columns under the scenarios from evidence and in fits by group; and large amounts."""
 
-import ctypes
-import os
 from functools import cache
 
 import numpy as np
@@ -11,8 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mnarimpute as mi
 from mnarimpute.constraints import linking
-from mnarimpute.constraints.silencing import without_debugging
-from mnarimpute.constraints.solving import System
 from tests.scenarios.tables import business, cells, quick_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::mnarimpute.MnarImputeWarning")
@@ -150,19 +146,3 @@ def test_moving_the_linked_columns_alone_is_as_moving_the_whole_table(fit, scena
 def test_a_move_reads_no_column_that_nothing_ties_to_it():
     linked = linking.LinkedColumns.of(business().constraints, ["food"]).constraints
     assert set(linked.table.names) == {"food", "fuel", "goods", "services", "total"}
-
-
-@pytest.mark.skipif(os.name != "posix", reason="it flushes the C library's buffer")
-def test_the_solver_prints_nothing_on_large_amounts(capfd):
-    data = pd.DataFrame(np.random.default_rng(1).lognormal(25, size=(30, 2)), columns=["x", "y"])
-    data = data.assign(n=np.arange(30) % 3).mask(np.eye(30, 3, dtype=bool)).astype({"n": "Int64"})
-    rules = ["x + 3 * y + 7 * n = 1186252041000.1"]
-    edits = mi.inspect(data, rules=rules, columns={"n": mi.Column("count")}).constraints.edits
-    limits = np.array([1e6, 1e6, 0]), np.array([np.inf, np.inf, 2e8])
-    system = System(edits, *limits, edits.clause < 0, edits.clause >= 0)
-    for target in np.random.default_rng(2).uniform(0, 3e10, (8, 3)).round():
-        assert system.solve(target) is not None
-    with without_debugging():
-        os.write(1, b"another thread's line\n")
-    ctypes.CDLL(None).fflush(None)
-    assert capfd.readouterr().out == "another thread's line\n"
