@@ -23,6 +23,8 @@ def suspect_codes(values: Floats, counts: Ints) -> list[float]:
 
     >>> suspect_codes(np.array([1.0, 2, 3, 4, 8, 9]), np.array([30, 50, 20, 2, 6, 7]))
     [8.0, 9.0]
+    >>> suspect_codes(np.array([81.0, 83, 84, 90, 98, 99]), np.array([5, 1, 1, 3, 15, 16]))
+    [98.0, 99.0]
     """
     if len(values) < 3:
         return []
@@ -61,7 +63,9 @@ def _stand_apart(body: Floats, body_counts: Ints, codes: Floats, counts: Ints) -
         abrupt = steps >= 3 and last[-1] >= max(10, last[-2] / 4) and abs(codes).max() < 100
         heaped = counts.mean() >= 3 and (counts.max() >= 2 * np.median(last) or gap > span / 10)
         unlikely = steps >= 2 and (counts - 1).sum() * math.log(steps) > RARE + (rows < 5)
-        return bool(far or abrupt or (heaped and unlikely and gap > span / 20))
+        # A top code is one value, so several heaps need hardly any gap.
+        several = len(codes) > 1 and steps > 1 and counts.min() >= max(6, 3 * last.max())
+        return bool(far or abrupt or several or (heaped and unlikely and gap > span / 20))
     round_ = not (codes % 10).any()
     heaped = max(5, 0.01 * body_counts.sum()) <= counts.min()
     remote = len(body) > 12 and gap > 3 * span  # so far off that any share of rows may be codes
