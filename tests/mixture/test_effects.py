@@ -146,7 +146,7 @@ def summaries(gamma, own, scales, r, centres, cells):
 def from_the_model():
     rng, found = np.random.default_rng(8), []
     cells = chain(rng, GAPS, K)[0].regressors.clusters.levels[0] - 4
-    for _ in range(3000):
+    for _ in range(8000):
         sticks = np.append(rng.beta(1, rng.gamma(3, 0.5), K - 1), 1)
         labels = rng.choice(K, 8, p=sticks * np.append(1, np.cumprod(1 - sticks[:-1])))
         centres, scales = rng.normal(0, VARIANCE**0.5, (K, 3))[labels], rng.gamma(0.5, 1, 6)
@@ -180,7 +180,7 @@ def largest_z(run_sweeps, sweeps):
 
 
 def test_the_sampler_keeps_the_joint_distribution():
-    assert largest_z(sweep.run_sweeps, 24_000) < 4
+    assert largest_z(sweep.run_sweeps, 90_000) < 4
 
 
 def without_products(kernel):
