@@ -20,9 +20,8 @@ from mnarimpute.mixture.regression import link, update_coefficients
 from mnarimpute.mixture.state import ChainState
 from mnarimpute.mixture.weights import draw_offered, swap_neighbours, update_weights
 
-TERM_CHANCE = (
-    1 / 3
-)  # of drawing the terms in a sweep: they are costly, and mix faster than the rest
+# Of drawing the terms in a sweep: they are costly, and mix faster than the rest.
+TERM_CHANCE = 1 / 3
 
 
 @slow_kernel

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import starmap
 from numbers import Real
 from typing import Any, NamedTuple
@@ -158,12 +159,13 @@ def _tilt(item: Item) -> Iterator[Control]:
     yield Control("Tilt", hint, _odds(step), stops, 1, lambda k: Tilt(item.name, k, item.log))
 
 
-def _tilt_levels(item: Item) -> Iterator[Control]:
-    def control(level: Any) -> Control:
-        label, stops = f"Odds of {printable(level)}", _both_ways(_RATIOS)
-        return Control(label, "", _odds(1), stops, 1, lambda k: Tilt(item.name, k, level=level))
+def _odds_of(label: str, item: Item, **which: Any) -> Control:
+    """A tilt of the odds of one level or condition."""
+    return Control(label, "", _odds(1), _both_ways(_RATIOS), 1, partial(Tilt, item.name, **which))
 
-    return map(control, item.levels)
+
+def _tilt_levels(item: Item) -> Iterator[Control]:
+    return (_odds_of(f"Odds of {printable(own)}", item, level=own) for own in item.levels)
 
 
 def _top_part(item: Item) -> Iterator[Control]:
@@ -178,11 +180,8 @@ def _top_part(item: Item) -> Iterator[Control]:
 
 
 def _tilt_conditions(item: Item) -> Iterator[Control]:
-    def control(when: str) -> Control:
-        label, stops = f"Odds that {condition_in_words(when)}", _both_ways(_RATIOS)
-        return Control(label, "", _odds(1), stops, 1, lambda k: Tilt(item.name, k, when=when))
-
-    return map(control, item.conditions)
+    for when in item.conditions:
+        yield _odds_of(f"Odds that {condition_in_words(when)}", item, when=when)
 
 
 def _proxy(item: Item) -> Iterator[Control]:
